@@ -1,0 +1,46 @@
+# Compiles the CUDA back end as tensorkem_cuda, if it is wanted and nvcc is there.
+
+file(GLOB_RECURSE TENSORKEM_CUDA_SOURCES CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cu)
+
+if(TENSORKEM_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(WARNING "nvcc was not found: building the CPU back end alone. "
+                    "For the GPU, put nvcc on PATH or in CUDACXX and build again.")
+    return()
+  endif()
+elseif(NOT TENSORKEM_CUDA)
+  message(STATUS "TENSORKEM_CUDA is off: building the CPU back end alone")
+  return()
+endif()
+
+# Unless told otherwise, build for the cards that are present; with none, for 7.5 and 9.0. Each
+# comes with PTX, which the driver compiles for later cards.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE cards ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
+  string(REPLACE "." "" cards "${cards}")
+  list(FILTER cards INCLUDE REGEX "^(75|[89].|...)$")
+  list(REMOVE_DUPLICATES cards)
+  if(NOT cards)
+    set(cards 75 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${cards} CACHE STRING "CUDA architectures")
+endif()
+
+enable_language(CUDA)
+unset(CMAKE_CUDA_STANDARD_DEFAULT)
+find_package(CUDAToolkit 12 REQUIRED)
+message(STATUS "Building the CUDA back end for ${CMAKE_CUDA_ARCHITECTURES}")
+
+add_library(tensorkem_cuda OBJECT ${TENSORKEM_CUDA_SOURCES})
+set_target_properties(tensorkem_cuda PROPERTIES CUDA_VISIBILITY_PRESET hidden)
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+target_compile_definitions(tensorkem_cuda PRIVATE TENSORKEM_CUDA_ARCHITECTURES="${architectures}")
+# CMake 3.25.1 does not know the flag for C++20.
+target_compile_options(tensorkem_cuda PRIVATE -std=c++20 --expt-relaxed-constexpr)
+# The static runtime looks for the driver only when it is first called.
+target_link_libraries(tensorkem_cuda PRIVATE tensorkem_options PUBLIC CUDA::cudart_static)

@@ -1,0 +1,118 @@
+"""Looks for secrets in the time of a call: two classes of input in random order, and Welch's t."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import KEM, DeviceArray, _native
+from ..hazmat import PKE
+from ..registry import pke_sizes
+
+THRESHOLD = 4.5
+"""Chance alone passes this |t| about once in 150,000 tests."""
+_VARIANTS = 16
+_FEWEST_SAMPLES = 200
+_KEPT = 0.9  # The slowest calls were interrupted, and would only drown a difference.
+
+
+class Finding(NamedTuple):
+    test: str
+    calls: int
+    t: float
+    call_seconds: float
+    detectable_seconds: float
+    """The least difference between the classes' calls that would have passed the threshold."""
+
+    @property
+    def leaks(self) -> bool:
+        return abs(self.t) > THRESHOLD
+
+
+def compare(
+    test: str, load: Callable[[int, int], object], call: Callable[[], object], seconds: float
+) -> Finding:
+    """`load(class, variant)` sets the inputs up, and only `call` is timed."""
+    random, deadline = np.random.default_rng(), time.monotonic() + seconds
+    samples: list[tuple[int, int]] = []
+    gc.disable()
+    try:
+        while len(samples) < _FEWEST_SAMPLES or time.monotonic() < deadline:
+            for group, variant in random.integers(0, [2, _VARIANTS], (50, 2)).tolist():
+                load(group, variant)
+                start = time.perf_counter_ns()
+                call()
+                samples.append((time.perf_counter_ns() - start, group))
+    finally:
+        gc.enable()
+    times, groups = np.array(samples[len(samples) // 10 :]).T
+    kept = times <= np.quantile(times, _KEPT)
+    first, second = (times[kept & (groups == group)] * 1e-9 for group in (0, 1))
+    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
+    t = (first.mean() - second.mean()) / error
+    return Finding(test, len(times), float(t), float(np.median(times)) * 1e-9, THRESHOLD * error)
+
+
+def examine(scheme: str, device: str, batch: int, seconds: float) -> Iterator[Finding]:
+    """Public keys stay fixed, since sampling a public matrix may rightly take more or less time."""
+    kem = KEM(scheme, device, threads=1)
+    on_card = kem.device.startswith("cuda")
+
+    def place(array: Any) -> Any:
+        return DeviceArray.from_numpy(array, kem.device) if on_card else array
+
+    def run(test: str, first: Any, second: Any, operation: Callable[[Any], Any]) -> Finding:
+        """Both classes are read, and pass through one buffer, so only their values differ."""
+        inputs = np.stack([first, second], 1).reshape(_VARIANTS, batch, 2, -1)
+        buffer = place(inputs[0, :, 0].copy())
+        view = buffer.view(False) if on_card else _native.view_buffer(buffer, False)
+
+        def load(group: int, variant: int) -> None:
+            mask = np.uint8(255 * group)
+            chosen = inputs[variant, :, 0] & ~mask | inputs[variant, :, 1] & mask
+            _native.copy(view, _native.view_buffer(chosen, False), 0)
+
+        return compare(test, load, lambda: operation(buffer), seconds)
+
+    def rows(width: int) -> Any:
+        return place(np.zeros((batch, width), np.uint8))
+
+    random, count = np.random.default_rng(), _VARIANTS * batch
+    pk, sk = kem.keygen(1)
+    public, secret, status = (
+        kem.prepare_public(pk),
+        kem.prepare_secret(sk),
+        np.zeros(batch, np.uint8),
+    )
+    out = rows(kem.ciphertext_bytes), rows(kem.shared_secret_bytes)
+
+    valid, damaged = kem.encaps(pk, count).ciphertext, kem.encaps(pk, count).ciphertext
+    damaged[np.arange(count), random.integers(0, damaged.shape[1], count)] ^= 1
+    yield run(
+        "decaps: valid or damaged ciphertexts",
+        valid,
+        damaged,
+        lambda ct: kem.decaps(secret, ct, out=out[1], status=status),
+    )
+    coins = random.integers(0, 256, (count, kem.encaps_coin_bytes), np.uint8)
+    yield run(
+        "encaps: fixed or random coins",
+        np.repeat(coins[:1], count, 0),
+        coins,
+        lambda given: kem.encaps(public, coins=given, out=out, status=status),
+    )
+    if any(pke_sizes(kem.scheme)):
+        pke = PKE(scheme, device, threads=1)
+        pk, sk = pke.keygen(count)
+        ct, messages = (
+            place(pke.encrypt(pk[:1], pke.random_messages(batch))),
+            rows(pke.message_bytes),
+        )
+        yield run(
+            "decrypt: fixed or random secret keys",
+            np.repeat(sk[1:2], count, 0),
+            sk[np.maximum(np.arange(count), 1)],
+            lambda keys: pke.decrypt(keys, ct, out=messages, status=status),
+        )

@@ -1,0 +1,87 @@
+"""The `tensorkem` command. Each command imports what it needs when it runs, to start quickly."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, NoReturn
+
+import typer
+
+from .. import __version__
+from . import bench, describe, exchange, iot, puf, service, timing
+from .common import examples
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback(
+    invoke_without_command=True,
+    epilog=examples(
+        "tensorkem info",
+        "tensorkem keygen --public pk.pem --secret sk.pem",
+        "tensorkem encaps --public pk.pem --ciphertext ct.bin",
+        "tensorkem decaps --secret sk.pem --ciphertext ct.bin",
+        "tensorkem bench ML-KEM-768",
+    ),
+)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Post-quantum key encapsulation in bulk, on NVIDIA GPUs and CPU vector units."""
+    if version:
+        print(f"tensorkem {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+app.command()(describe.info)
+app.command()(describe.schemes)
+app.command(epilog=describe.SELFTEST_EXAMPLES)(describe.selftest)
+app.command(epilog=exchange.KEYGEN_EXAMPLES)(exchange.keygen)
+app.command(epilog=exchange.ENCAPS_EXAMPLES)(exchange.encaps)
+app.command(epilog=exchange.DECAPS_EXAMPLES)(exchange.decaps)
+app.command(epilog=exchange.CONVERT_EXAMPLES)(exchange.convert)
+app.command(epilog=bench.EXAMPLES)(bench.bench)
+app.command(epilog=timing.EXAMPLES)(timing.timing)
+app.command(epilog=service.SERVE_EXAMPLES)(service.serve)
+app.add_typer(service.admin, name="admin")
+app.add_typer(puf.app, name="puf")
+for command in iot.provision, iot.gateway, iot.sensor:
+    app.command(epilog=iot.EXAMPLES)(command)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"tensorkem: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    _say("error", message)
+    sys.exit(status)
+
+
+def main() -> None:
+    """Run a command. An error is one line on standard error, with status 2 for usage, else 1."""
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    # Unwinding, unlike dying, removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        status = app(prog_name="tensorkem", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.Abort:
+        _fail("interrupted", 130)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 1)
+    except MemoryError as error:
+        _fail(str(error) or "out of memory", 1)
+    except Exception as error:
+        if hasattr(error, "format_message"):  # Typer exports no base class of its usage errors.
+            _fail(error.format_message(), 2)
+        if not isinstance(error, ValueError | RuntimeError):
+            raise
+        _fail(error, 1)
+    sys.exit(status)

@@ -1,0 +1,214 @@
+"""`bench`."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import ResearchSchemeWarning, machine_info
+from ..bench.workload import (
+    Keys,
+    Memory,
+    Operation,
+    Result,
+    Workload,
+    default_batch,
+    default_memory,
+)
+from . import bench_modes
+from .common import (
+    AsJson,
+    duration_text,
+    examples,
+    find_schemes,
+    print_json,
+    print_table,
+    rate_text,
+    usage_errors,
+)
+from .describe import machine_json
+
+EXAMPLES = examples(
+    "tensorkem bench ML-KEM-768",
+    "tensorkem bench ML-KEM-768 --device cuda --batch 512 --batch 262144 --json",
+    "tensorkem bench ML-KEM-768 --device cuda --keys one --keys table --memory pinned",
+    "tensorkem bench ML-KEM-768 --device cuda --batch 1 --memory pageable",
+    "tensorkem bench ML-KEM-768 --device cpu:avx2 --peer ./libmlkem768.so",
+    "tensorkem bench ML-KEM-768 --report report/",
+    "tensorkem bench Saber --method auto --method tmvp2 --op encaps --op encrypt",
+    "tensorkem bench --products --n 256 --batch 512 --batch 65536",
+    "tensorkem bench --search --device cuda --distance 5",
+)
+
+
+def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
+    for ours, *peers in groups:
+        work = ours.workload
+        against = [
+            f"{ours.per_second / peer.per_second:.2f}x {peer.implementation} "
+            f"({rate_text(peer.per_second)})"
+            for peer in peers
+        ]
+        name = work.scheme if work.method == "auto" else f"{work.scheme} ({work.method})"
+        setting = [name, work.device, work.operation, work.keys, work.memory, work.batch]
+        yield [
+            *setting,
+            rate_text(ours.per_second),
+            duration_text(ours.seconds),
+            ", ".join(against),
+        ]
+
+
+def _best_device() -> str:
+    return next((name for name in machine_info().devices if name.startswith("cuda")), "cpu")
+
+
+def bench(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Schemes, or 'all'; by default ML-KEM-768.")
+    ] = None,
+    device: Annotated[
+        list[str] | None, typer.Option(help="By default a card if there is one, else the CPU.")
+    ] = None,
+    batch: Annotated[
+        list[int] | None, typer.Option(min=1, help="Items a call; by default a large batch.")
+    ] = None,
+    operation: Annotated[
+        list[Operation] | None, typer.Option("--op", help="By default keygen, encaps, decaps.")
+    ] = None,
+    keys: Annotated[
+        list[Keys] | None,
+        typer.Option(help="A key for each item, one prepared key, or a table with random index."),
+    ] = None,
+    memory: Annotated[
+        list[Memory] | None, typer.Option(help="Where the batches lie; by default at the device.")
+    ] = None,
+    table_rows: Annotated[int, typer.Option(min=1, help="Keys in the table.")] = 100_000,
+    queue: Annotated[
+        bool, typer.Option(help="Queue calls on device memory, or wait for each.")
+    ] = True,
+    threads: Annotated[
+        int | None, typer.Option(min=1, help="Host threads; by default all, or 1 beside --peer.")
+    ] = None,
+    duration: Annotated[
+        float | None, typer.Option("--seconds", min=0, help="Time for each figure.")
+    ] = None,
+    peer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIB.so[:PREFIX]", help="A library with crypto_kem_* functions."),
+    ] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="How products are made: in Saber, or with --products.")
+    ] = None,
+    products: Annotated[
+        bool, typer.Option("--products", help="Compare the methods on bare products.")
+    ] = False,
+    n: Annotated[
+        list[int] | None, typer.Option("--n", min=16, max=2048, help="With --products: degrees.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Sweep the batch size; write JSON and plots.")
+    ] = None,
+    service: Annotated[
+        bool, typer.Option("--service", help="Load a server of its own, over TLS on loopback.")
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="With --service: workers, and as many clients.")
+    ] = None,
+    overload: Annotated[
+        bool, typer.Option("--overload", help="With --service: offer ten times what it can serve.")
+    ] = False,
+    refresh: Annotated[
+        int | None, typer.Option(min=1, metavar="SENSORS", help="Time a gateway's KEY messages.")
+    ] = None,
+    broker: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="With --refresh: whole handshakes, through this broker."),
+    ] = None,
+    search: Annotated[
+        bool, typer.Option("--search", help="Time exhaustive searches for a PUF's seed.")
+    ] = False,
+    distance: Annotated[
+        list[int] | None, typer.Option(min=1, max=6, help="With --search: bits that may differ.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time batches through the Python API, and check their results.
+
+    Options that take a choice or a size may be repeated, and every combination is timed. Figures
+    are medians by the wall clock. Peers run on one core.
+    """
+    from .. import KEM
+    from ..bench.peers import SharedLibrary
+    from ..bench.run import measure
+
+    warnings.simplefilter("ignore", ResearchSchemeWarning)
+    seconds = duration if duration is not None else 2 if service else 0.05 if report else 0.3
+    chosen = find_schemes(names or ["LightSaber" if search else "ML-KEM-768"])
+    with usage_errors():
+        devices = [KEM(chosen[0], each).device for each in device or [_best_device()]]
+        peers = [SharedLibrary(each) for each in peer or []]
+        for scheme, where, way in itertools.product(
+            [] if products else chosen, devices, method or []
+        ):
+            KEM(scheme, where, method=way)
+    for given, mode, complaint in (
+        (distance, search, "--distance needs --search"),
+        (workers or overload, service, "--workers and --overload need --service"),
+        (broker, refresh, "--broker needs --refresh"),
+    ):
+        if given and not mode:
+            raise typer.BadParameter(complaint)
+    if report or service or refresh or search:
+        modes = [mode for mode in (report, service, refresh, search, products) if mode]
+        if len(modes) > 1 or operation or keys or memory or peer or method or n:
+            raise typer.BadParameter(
+                "--report, --service, --refresh and --search each choose their own workloads"
+            )
+        largest, first_device = max(batch) if batch else None, device[0] if device else "auto"
+        if report:
+            every = devices if device else list(dict.fromkeys([*devices, KEM(device="cpu").device]))
+            bench_modes.report(report, chosen, every, largest, threads, seconds)
+        elif search:
+            bench_modes.search(chosen, devices, threads, distance or [], as_json)
+        elif refresh and broker:
+            bench_modes.refresh_through(broker, chosen[0], first_device, refresh, as_json)
+        elif refresh:
+            bench_modes.refresh(chosen[0], first_device, refresh, as_json)
+        else:
+            load = bench_modes.overload if overload else bench_modes.service
+            load(chosen[0], first_device, workers, largest or 3072, seconds, as_json)
+        return
+    if products:
+        if names or operation or memory or peer or not queue or Keys.TABLE in (keys or []):
+            raise typer.BadParameter(
+                "--products takes no scheme, --op, --memory, --peer, --no-queue or table of keys"
+            )
+        bench_modes.products(devices, n or [], keys, batch, method or [], threads, seconds, as_json)
+        return
+    if n:
+        raise typer.BadParameter("--n needs --products")
+    threads = threads or (1 if peers else None)
+    workloads = [
+        Workload(scheme.name, where, op, size, place, reuse, table_rows, threads, queue, way)
+        for scheme, where in itertools.product(chosen, devices)
+        for place, reuse, size, op, way in itertools.product(
+            memory or [default_memory(where)],
+            keys or [Keys.DISTINCT],
+            batch or [default_batch(scheme, where)],
+            operation or [Operation.KEYGEN, Operation.ENCAPS, Operation.DECAPS],
+            method or ["auto"],
+        )
+    ]
+    groups = [measure(work, seconds, peers) for work in workloads if work.exists]
+    if not groups:
+        raise typer.BadParameter("those operations take no prepared keys")
+    if as_json:
+        results = [result.as_json() for group in groups for result in group]
+        print_json({"machine": machine_json(), "results": results})
+    else:
+        headings = ["scheme", "device", "operation", "keys", "memory", ">batch", ">rate", ">call"]
+        print_table([*headings, "peers" * any(len(group) > 1 for group in groups)], _rows(groups))

@@ -1,0 +1,160 @@
+"""The modes of `bench` that choose their own workloads."""
+
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..bench.workload import Keys
+from ..registry import Scheme
+from .common import duration_text, needs_extra, print_json, print_table, rate_text, usage_errors
+from .describe import machine_json
+
+
+def _show(
+    figures: Sequence[Any], as_json: bool, headings: list[str], rows: Any, **facts: Any
+) -> None:
+    if as_json:
+        results = [figure._asdict() for figure in figures]
+        print_json({"machine": machine_json(), **facts, "results": results})
+    else:
+        print_table(headings, rows)
+
+
+def products(
+    devices: Sequence[str],
+    degrees: Sequence[int],
+    keys: Sequence[Keys] | None,
+    batches: Sequence[int | None] | None,
+    methods: Sequence[str],
+    threads: int | None,
+    seconds: float,
+    as_json: bool,
+) -> None:
+    from ..bench.products import Figure, cases_for, measure, measure_ntt
+
+    figures: list[Figure] = []
+    for device, batch in itertools.product(devices, batches or [None]):
+        for case, reuse in itertools.product(cases_for(degrees), keys or [Keys.DISTINCT, Keys.ONE]):
+            with usage_errors():
+                figures += measure(case, device, reuse, batch, methods, threads, seconds)
+        figures.append(measure_ntt(device, batch, threads, seconds))
+    if as_json:
+        print_json({"machine": machine_json(), "results": [each.as_json() for each in figures]})
+        return
+    headings = ["function", "ring", ">n", ">q", "device", "keys", ">batch", "method", ">products"]
+    rows = [
+        [*f.case, f.device, f.keys, f.batch, f.method, rate_text(f.per_second)] for f in figures
+    ]
+    print_table(headings, rows)
+
+
+def search(
+    schemes: Sequence[Scheme],
+    devices: Sequence[str],
+    threads: int | None,
+    distances: Sequence[int],
+    as_json: bool,
+) -> None:
+    from ..bench.search import measure
+
+    with usage_errors():
+        figures = [
+            figure
+            for scheme, device in itertools.product(schemes, devices)
+            for figure in measure(scheme.name, device, threads, distances)
+        ]
+    setting = ["scheme", "device", ">threads", ">distance", ">at once"]
+    rows = [
+        [
+            *(f.scheme, f.device, f.threads or "all", f.distance, f.searches),
+            duration_text(f.seconds),
+            *map(rate_text, (f.seeds_per_second, f.searches_per_second)),
+            f"{f.share_of_hashing_ceiling:.0%}",
+        ]
+        for f in figures
+    ]
+    _show(figures, as_json, [*setting, ">call", ">seeds", ">searches", ">of ceiling"], rows)
+
+
+def report(
+    folder: Path,
+    schemes: Sequence[Scheme],
+    devices: Sequence[str],
+    largest: int | None,
+    threads: int | None,
+    seconds: float,
+) -> None:
+    from ..bench.report import gather
+
+    with needs_extra("plots"):
+        from ..bench.plots import draw
+    folder.mkdir(parents=True, exist_ok=True)
+    figures = gather(schemes, devices, largest, threads, seconds)
+    (path := folder / "report.json").write_text(json.dumps({"machine": machine_json()} | figures))
+    print(
+        path, *(each for scheme in schemes for each in draw(figures, scheme.name, folder)), sep="\n"
+    )
+
+
+def _workers(given: int | None) -> int:
+    """The clients need the rest of the cores."""
+    return given or max(len(os.sched_getaffinity(0)) * 5 // 8, 1)
+
+
+def service(
+    scheme: Scheme, device: str, workers: int | None, batch: int, seconds: float, as_json: bool
+) -> None:
+    with needs_extra("service"):
+        from ..bench.service import measure
+    figures = list(measure(scheme.name, device, workers := _workers(workers), batch, seconds))
+    setting = ["transport", "operation", ">batch", ">in flight"]
+    results = [">rate", ">median", ">99%", ">CPU: KEM", ">server", ">client"]
+    rows = ([*f[:4], rate_text(f.per_second), *map(duration_text, f[5:])] for f in figures)
+    _show(figures, as_json, setting + results, rows, workers=workers)
+
+
+def overload(
+    scheme: Scheme, device: str, workers: int | None, batch: int, seconds: float, as_json: bool
+) -> None:
+    with needs_extra("service"):
+        from ..bench.service import measure_overload
+    workers = _workers(workers)
+    figures = list(measure_overload(scheme.name, device, workers, batch, seconds))
+    rates = [">capacity", ">offered", ">served"]
+    headings = ["transport", "operation", ">batch", *rates, ">99% refused in", "MiB, in turn"]
+    rows = (
+        [
+            *f[:3],
+            *map(rate_text, f[3:6]),
+            duration_text(f.p99_refusal_seconds),
+            " ".join(str(each >> 20) for each in f.resident_bytes),
+        ]
+        for f in figures
+    )
+    _show(figures, as_json, headings, rows, workers=workers)
+
+
+def refresh(scheme: Scheme, device: str, sensors: int, as_json: bool) -> None:
+    from ..bench.refresh import measure
+
+    f = measure(scheme.name, device, sensors)
+    row = [
+        *f[:3],
+        f"{f.seconds:.1f} s",
+        f"{f.kem_seconds:.1f} s",
+        f"{f.peak_bytes / 2**30:.2f} GiB",
+    ]
+    _show([f], as_json, ["scheme", "device", ">KEY messages", ">time", ">KEM", ">memory"], [row])
+
+
+def refresh_through(broker: str, scheme: Scheme, device: str, sensors: int, as_json: bool) -> None:
+    with needs_extra("iot"):
+        from ..bench.refresh_broker import measure
+    with usage_errors():
+        figures = [measure(scheme.name, device, sensors, mode, broker) for mode in (1, 2)]
+    rows = ([*f[:4], f"{f.seconds:.1f} s", f"{f.gateway_seconds:.1f} s"] for f in figures)
+    headings = ["scheme", "device", ">sensors", ">mode", ">time", ">gateway's CPU"]
+    _show(figures, as_json, headings, rows)

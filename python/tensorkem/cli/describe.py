@@ -1,0 +1,96 @@
+"""`info`, `schemes` and `selftest`."""
+
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from .. import ResearchSchemeWarning, machine_info, registry
+from .common import AsJson, examples, find_schemes, print_json, print_table, usage_errors
+
+
+def machine_json() -> dict[str, Any]:
+    machine = machine_info()
+    cards = [card._asdict() for card in machine.cards]
+    return machine._asdict() | {"cards": cards, "devices": machine.devices}
+
+
+def info(as_json: AsJson = False) -> None:
+    """Describe the build, the processor and the cards."""
+    if as_json:
+        return print_json(machine_json())
+    machine = machine_info()
+    print(f"tensorkem {machine.version}, with {len(registry.schemes())} schemes")
+    print(f"CPU:     {machine.instruction_set} (usable: {', '.join(machine.instruction_sets)})")
+    print(f"Kernels: {', '.join(machine.cuda_architectures) or 'none'}")
+    for card in machine.cards:
+        print(
+            f"{card.device}:  {card.name}, compute capability {card.compute_capability}, "
+            f"{card.multiprocessors} multiprocessors, {card.memory_bytes / 2**30:.0f} GiB"
+            + (f"; not usable: {card.problem}" if card.problem else "")
+        )
+    if not machine.cards:
+        print(f"GPU:     not usable: {machine.cuda_problem}")
+    return None
+
+
+def schemes(as_json: AsJson = False) -> None:
+    """List the schemes, with their sizes in bytes."""
+    if as_json:
+        return print_json([scheme._asdict() for scheme in registry.schemes()])
+    headings = ["scheme", "status", ">category", ">public", ">secret", ">ciphertext", ">shared"]
+    rows = [
+        [
+            scheme.name,
+            scheme.status,
+            scheme.category,
+            scheme.public_key_bytes,
+            scheme.secret_key_bytes,
+            scheme.ciphertext_bytes,
+            scheme.shared_secret_bytes,
+        ]
+        for scheme in registry.schemes()
+    ]
+    return print_table(headings, rows)
+
+
+SELFTEST_EXAMPLES = examples(
+    "tensorkem selftest",
+    "tensorkem selftest ML-KEM-768 --device cuda --rounds 10000",
+)
+
+
+def selftest(
+    names: Annotated[list[str] | None, typer.Argument(help="Schemes; by default all.")] = None,
+    device: Annotated[
+        list[str] | None, typer.Option(help="May be repeated; by default every usable device.")
+    ] = None,
+    rounds: Annotated[
+        int, typer.Option(min=10, help="Use the longest known digest up to this length.")
+    ] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Check each scheme's known answers on each device."""
+    from .. import KEM
+    from ..selftest import SelfTestError, check
+
+    warnings.simplefilter("ignore", ResearchSchemeWarning)
+    devices = device or machine_info().devices
+    results = []
+    for scheme in find_schemes(names or ["all"]):
+        for each in devices:
+            with usage_errors():
+                kem = KEM(scheme, each)
+            result: dict[str, Any] = {"scheme": kem.name, "device": kem.device}
+            try:
+                result |= {"passed": True, "rounds": check(kem, rounds)}
+            except (SelfTestError, ValueError) as error:
+                result |= {"passed": False, "error": str(error)}
+            results.append(result)
+            if not as_json:
+                outcome = f"ok, {result['rounds']} rounds" if result["passed"] else "FAILED"
+                print(f"{kem.name:<22}{kem.device:<14}{outcome}", flush=True)
+    if as_json:
+        print_json(results)
+    if errors := [result["error"] for result in results if not result["passed"]]:
+        raise SelfTestError(f"{len(errors)} of {len(results)} checks failed; first: {errors[0]}")

@@ -1,0 +1,186 @@
+"""Streams files through a KEM a chunk at a time, so that memory does not grow with the batch."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from .. import KEM, InvalidKeyError, Scheme
+from ..files import NewFiles
+from ..keys import KeyFileError, Reader
+from ..keys.items import Chunk, Shape, chunk_rows, is_ml_kem, public_part
+from ..keys.passwords import Password
+from ..keys.writer import Writer, choose_format
+from .common import progress_bar, usage_errors
+
+
+def _steps(total: int, step: int) -> Iterator[int]:
+    return (min(step, total - done) for done in range(0, total, step))
+
+
+def _items(first: Chunk, reader: Reader) -> Iterator[Chunk]:
+    yield first
+    yield from reader
+
+
+class _JsonSecrets:
+    """Prints {"scheme": ..., "shared_secrets": [...], "count": ...} piece by piece."""
+
+    def __init__(self, scheme: Scheme) -> None:
+        self._opening = f'{{"scheme": {json.dumps(scheme.name)}, "shared_secrets": ['
+        self.count = 0
+
+    def write(self, chunk: Chunk) -> None:
+        for row in chunk.rows:
+            sys.stdout.write(f'{"," if self.count else self._opening}\n"{row.data.hex()}"')
+            self.count += 1
+
+    def finish(self) -> None:
+        print(f'{"" if self.count else self._opening}\n], "count": {self.count}}}')
+
+
+class Run(ExitStack):
+    """One command. Its files appear only if it ends well."""
+
+    def __init__(self, device: str, form: str | None, force: bool, as_json: bool) -> None:
+        super().__init__()
+        self._device, self._form, self._as_json = device, form, as_json
+        self._writers: list[Writer | _JsonSecrets] = []
+        self._summary: dict[str, Any] = {}
+        self.push(self._summarise)
+        self._files = self.enter_context(NewFiles(force))
+        self.push(self._finish)
+        self._show = self.enter_context(progress_bar())
+
+    def keygen(
+        self, scheme: Scheme, count: int, public: str, secret: str, password: Password
+    ) -> None:
+        kem = self._kem(scheme)
+        public_file = self._output(public, Shape(scheme, "public"))
+        secret_file = self._output(secret, Shape(scheme, "secret"), password)
+        for n in _steps(count, chunk_rows(scheme)):
+            seeds = None
+            if secret_file.stores_seeds and is_ml_kem(scheme):
+                seeds = [os.urandom(kem.keygen_coin_bytes) for _ in range(n)]
+            pk, sk = kem.keygen(n, coins=seeds)
+            public_file.write(Chunk(pk))
+            secret_file.write(Chunk(sk, seeds))
+            self._show(secret_file.count, count)
+
+    def encaps(
+        self,
+        scheme: Scheme | None,
+        public: str,
+        count: int | None,
+        ciphertext: str,
+        shared_secret: str | None,
+    ) -> None:
+        keys = self.enter_context(Reader(public, scheme=scheme, kind="public"))
+        kem = self._kem(keys.scheme)
+        first = self._first(keys)
+        if count and len(first.rows) > 1:
+            raise KeyFileError(f"{keys.name}: holds several keys, and -n is for one")
+        ciphertexts = self._output(ciphertext, Shape(keys.scheme, "ciphertext"))
+        secrets = self._secrets(shared_secret, keys.scheme)
+        if count:
+            batches = ((first.rows, n) for n in _steps(count, keys.chunk_rows))
+        else:
+            batches = ((chunk.rows, len(chunk.rows)) for chunk in _items(first, keys))
+        for rows, n in batches:
+            ct, ss = self._checked(keys, len(rows), kem.encaps, rows, n)
+            ciphertexts.write(Chunk(ct))
+            secrets.write(Chunk(ss))
+            self._show(*((secrets.count, count) if count else (keys.position, keys.size)))
+
+    def decaps(
+        self,
+        scheme: Scheme | None,
+        secret: str,
+        password: Password,
+        ciphertext: str,
+        shared_secret: str | None,
+    ) -> None:
+        keys = self.enter_context(Reader(secret, scheme=scheme, kind="secret", password=password))
+        items = self.enter_context(Reader(ciphertext, scheme=keys.scheme, kind="ciphertext"))
+        kem = self._kem(keys.scheme)
+        secrets = self._secrets(shared_secret, keys.scheme)
+        sk = self._first(keys).rows
+        shared = len(sk) == 1
+        while len(ct := items.take(keys.chunk_rows).rows) or (len(sk) and not shared):
+            if not shared and len(ct) != len(sk):
+                more = "more" if len(ct) > len(sk) else "fewer"
+                raise KeyFileError(
+                    f"{items.name} holds {more} ciphertexts than {keys.name} holds keys: "
+                    "give one key, or one for each ciphertext"
+                )
+            secrets.write(Chunk(self._checked(keys, len(sk), kem.decaps, sk, ct, items=items)))
+            self._show(items.position, items.size)
+            if not shared:
+                sk = keys.take(keys.chunk_rows).rows
+
+    def convert(self, reader: Reader, target: str, public: bool, password: Password) -> None:
+        strip = public and reader.kind == "secret"
+        shape = Shape(reader.scheme, "public" if strip else reader.kind)
+        output = self._output(target, shape, password)
+        for chunk in reader:
+            output.write(Chunk(public_part(reader.scheme, chunk.rows)) if strip else chunk)
+            self._show(reader.position, reader.size)
+
+    def _kem(self, scheme: Scheme) -> KEM:
+        with usage_errors():
+            return KEM(scheme, self._device)
+
+    @staticmethod
+    def _first(keys: Reader) -> Chunk:
+        first = keys.take(keys.chunk_rows)
+        if not len(first.rows):
+            raise KeyFileError(f"{keys.name}: holds no key")
+        return first
+
+    @staticmethod
+    def _checked(
+        keys: Reader, used: int, call: Callable[..., Any], *arguments: Any, items: Any = None
+    ) -> Any:
+        """Names a failed item by its place in the file. `used` counts the call's keys."""
+        try:
+            return call(*arguments)
+        except InvalidKeyError as error:
+            at = error.indices[0]
+            if "ciphertext" in str(error):
+                place = items.count - len(arguments[1]) + at + 1
+                raise KeyFileError(f"{items.name}: ciphertext {place} is invalid") from None
+            place = keys.count - used + at + 1
+            shape = Shape(keys.scheme, keys.kind)
+            raise KeyFileError(f"{keys.name}: key {place} is not a valid {shape}") from None
+
+    def _output(self, name: str, shape: Shape, password: Password = None) -> Writer:
+        with usage_errors():
+            if name == "-" and self._as_json:
+                raise ValueError("--json needs standard output for itself")
+            form = choose_format(name, shape, self._form)
+            file = self._files.create(name, secret=shape.kind in ("secret", "shared"))
+            writer = Writer(file, shape, form, password)
+        self._writers.append(writer)
+        self._summary |= {"scheme": shape.scheme.name, f"{shape.kind}_file": name}
+        return writer
+
+    def _secrets(self, name: str | None, scheme: Scheme) -> Writer | _JsonSecrets:
+        if name is not None:
+            return self._output(name, Shape(scheme, "shared"))
+        if self._as_json:
+            self._as_json = False
+            self._writers.append(_JsonSecrets(scheme))
+            return self._writers[-1]
+        self._form = "hex"
+        return self._output("-", Shape(scheme, "shared"))
+
+    def _finish(self, failure: object, *_: object) -> None:
+        if failure is None:
+            for writer in self._writers:
+                writer.finish()
+
+    def _summarise(self, failure: object, *_: object) -> None:
+        if failure is None and self._as_json:
+            print(json.dumps(self._summary | {"count": self._writers[0].count}))

@@ -1,0 +1,109 @@
+"""Where a node's KEM work is done: on a device of its own, or by the service."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from .. import KEM
+from ..service.model import Code, ServiceError
+
+if TYPE_CHECKING:
+    from ..service.client import Client
+
+KeyPair = tuple[bytes, Any]
+"""A public key, and a handle on its secret key."""
+
+
+class Kems(Protocol):
+    """A failed item's result is None. A `RuntimeError` means that all may be tried again later."""
+
+    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]: ...
+    def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]: ...
+    def new_keys(self, count: int) -> list[KeyPair]: ...
+    def destroy_before(self, handle: Any) -> None: ...
+
+
+def _unless_failed(status: Any, *arrays: Any) -> list[Any]:
+    rows = (
+        zip(*(map(bytes, array) for array in arrays), strict=True)
+        if arrays[1:]
+        else map(bytes, *arrays)
+    )
+    return [None if failed else row for failed, row in zip(status.tolist(), rows, strict=True)]
+
+
+class LocalKems:
+    """A handle is the secret key itself, which goes with the last offer that has it."""
+
+    def __init__(self, kem: KEM, random: Callable[[int], bytes] = os.urandom) -> None:
+        self._kem, self._random = kem, random
+
+    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
+        status = np.zeros(len(public_keys), np.uint8)
+        coins = self._coins(len(status), self._kem.encaps_coin_bytes)
+        return _unless_failed(status, *self._kem.encaps(public_keys, coins=coins, status=status))
+
+    def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
+        status = np.zeros(len(cts), np.uint8)
+        keys = handles[0] if all(handle is handles[0] for handle in handles) else handles
+        return _unless_failed(status, self._kem.decaps(keys, cts, status=status))
+
+    def new_keys(self, count: int) -> list[KeyPair]:
+        pk, sk = self._kem.keygen(coins=self._coins(count, self._kem.keygen_coin_bytes))
+        return list(zip(map(bytes, pk), map(bytes, sk), strict=True))
+
+    def destroy_before(self, handle: Any) -> None:
+        """Nothing holds the earlier keys any more."""
+
+    def _coins(self, count: int, width: int) -> Any:
+        return np.frombuffer(self._random(count * width), np.uint8).reshape(count, width)
+
+
+class ServiceKems:
+    """For a gateway. A handle is a version of the stored key `name`."""
+
+    def __init__(self, client: "Client", scheme: str, name: str) -> None:
+        self._client, self._scheme, self._name = client, scheme, name
+
+    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
+        batch = self._client.encapsulate_to(public_keys, self._scheme)
+        return _unless_failed(batch.statuses, batch.ciphertexts, batch.shared_secrets)
+
+    def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
+        secrets: list[bytes | None] = []
+        for version, group in itertools.groupby(zip(handles, cts, strict=True), lambda p: p[0]):
+            items = [ct for _, ct in group]
+            try:
+                batch = self._client.decapsulate(self._name, items, version=version)
+                secrets += _unless_failed(batch.statuses, batch.shared_secrets)
+            except ServiceError as error:
+                if error.code not in (Code.FAILED_PRECONDITION, Code.NOT_FOUND):
+                    raise
+                secrets += [None] * len(items)  # That version is gone, and waiting will not help.
+        return secrets
+
+    def new_keys(self, count: int) -> list[KeyPair]:
+        return [self._next_version() for _ in range(count)]
+
+    def destroy_before(self, handle: Any) -> None:
+        """Also those that an earlier run of the gateway has left."""
+        left = itertools.takewhile(self._is_alive, range(handle - 1, 0, -1))
+        for version in sorted(left):
+            self._client.destroy_key(self._name, version)
+
+    def _is_alive(self, version: int) -> bool:
+        return self._client.get_key(self._name, version).state in ("enabled", "disabled")
+
+    def _next_version(self) -> KeyPair:
+        try:
+            key = self._client.rotate_key(self._name)
+        except ServiceError as error:
+            if error.code is not Code.NOT_FOUND:
+                raise
+            key = self._client.create_key(self._name, self._scheme)
+        if key.scheme != self._scheme:
+            raise ValueError(f"the service's key {key.name} is of {key.scheme}, not {self._scheme}")
+        return key.public_key, key.version

@@ -1,0 +1,45 @@
+"""The protocol's times, in seconds, and its counts."""
+
+import random
+from dataclasses import dataclass
+
+FIRST_REPEAT = 2.0
+LONGEST_REPEAT = 300.0
+KEYS_BEFORE_ASK = 5
+REPLY_GAP = 1.0
+OLD_EPOCH_GRACE = 60.0
+NEVER = float("inf")
+
+
+@dataclass(frozen=True)
+class Policy:
+    refresh_seconds: float = 3600
+    refresh_messages: int = 1 << 23
+    expiry_seconds: float = 86_400
+    expiry_messages: int = 1 << 24
+    rotate_seconds: float = 86_400
+    """Of the gateway's own key pair, in mode 2."""
+    retire_seconds: float = 3600
+    starts_per_second: float = 500
+    """How fast a node that has started greets its peers: about what one MQTT link carries."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.refresh_seconds < self.expiry_seconds:
+            raise ValueError(
+                f"the time between refreshes must be from 1 s to under {self.expiry_seconds:g} s"
+            )
+
+
+class Repeat:
+    """A message that is sent again and again, ever more rarely."""
+
+    __slots__ = ("due", "message", "sent")
+
+    def __init__(self, message: bytes, now: float) -> None:
+        self.message, self.due, self.sent = message, now, 0
+
+    def take(self, now: float) -> bytes:
+        pause = min(FIRST_REPEAT * 2.0 ** min(self.sent, 16), LONGEST_REPEAT)
+        self.due = now + pause * (1 + random.random() / 4)
+        self.sent += 1
+        return self.message

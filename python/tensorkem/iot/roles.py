@@ -1,0 +1,347 @@
+"""The two ends of the handshake. They do no I/O and no KEM work, and read no clock."""
+
+import hmac
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import policy
+from .policy import NEVER, Repeat
+from .wire import (
+    ASK_BYTES,
+    DATA_OVERHEAD,
+    HEADER_BYTES,
+    LARGEST_PAYLOAD,
+    NONCE_BYTES,
+    TAG_BYTES,
+    VERSION,
+    Epoch,
+    Link,
+    Type,
+    header,
+)
+
+if TYPE_CHECKING:
+    from .node import Node
+
+_NO_ASK = bytes(ASK_BYTES)
+_OFFER_START = HEADER_BYTES + 1 + ASK_BYTES
+_KEY_START = HEADER_BYTES + NONCE_BYTES
+
+
+class Offer(NamedTuple):
+    epoch: bytes
+    nonce: bytes
+    public_key: bytes
+    urgent: bool = False
+    secret: Any = None
+    """The holder's handle on the secret key."""
+
+
+class _Agreed(NamedTuple):
+    """What an epoch's keys derive from. A maker keeps only this until the ACK comes."""
+
+    number: bytes
+    nonce: bytes
+    transcript: bytes
+    secret: bytes
+    born: float
+
+
+class Peer(ABC):
+    """A node's state for one sensor under one psk. After any event the node calls `advance`."""
+
+    __slots__ = ("_older", "_replied", "current", "link", "node", "sensor", "wake")
+
+    def __init__(self, node: "Node", sensor: bytes, link: Link) -> None:
+        self.node, self.sensor, self.link = node, sensor, link
+        self.current: Epoch | None = None
+        self.wake = NEVER
+        self._older: tuple[Epoch, ...] = ()
+        self._replied: dict[Type, float] | None = None
+
+    @abstractmethod
+    def advance(self, now: float) -> float:
+        """Does what is due, and says when more will be."""
+
+    @abstractmethod
+    def _handshake(self, kind: int, message: bytes, now: float) -> bool: ...
+
+    def receive(self, message: bytes, now: float) -> bool:
+        """Whether the message was well formed, authentic and, for DATA, new."""
+        if len(message) < DATA_OVERHEAD or message[0] != VERSION:
+            return False
+        if message[1] != Type.DATA:
+            return self._handshake(message[1], message, now)
+        if len(message) > DATA_OVERHEAD + LARGEST_PAYLOAD:
+            return False
+        for epoch in self._readable():
+            is_first = not epoch.received
+            named = epoch.number == message[2:HEADER_BYTES] and now < epoch.dies
+            if named and (payload := epoch.open(message)) is not None:
+                if is_first:
+                    self._first_heard(epoch, now)
+                if payload:
+                    self.node.inbox.append((self.sensor, payload))
+                return True
+        return False
+
+    def usable(self, now: float) -> bool:
+        epoch = self.current
+        return bool(epoch and now < epoch.dies and self._used() < self.node.policy.expiry_messages)
+
+    def send_data(self, payload: bytes, now: float) -> bool:
+        if self.current is None or not self.usable(now):
+            return False
+        self._send(self.current.seal(payload))
+        return True
+
+    def _used(self) -> int:
+        return max(self.current.sent, self.current.received) if self.current else 0
+
+    def _worn(self, now: float) -> bool:
+        return not self.usable(now) or self._used() >= self.node.policy.refresh_messages
+
+    def _readable(self) -> tuple[Epoch, ...]:
+        return (self.current, *self._older) if self.current else self._older
+
+    def _first_heard(self, epoch: Epoch, now: float) -> None:
+        if epoch is self.current:
+            for old in self._older:
+                old.dies = min(old.dies, now + policy.OLD_EPOCH_GRACE)
+
+    def _switch(self, epoch: Epoch) -> None:
+        """The peer may lag several epochs behind, so the last that it was heard in stays too."""
+        older = self._readable()
+        heard = [old for old in older if old.received][:1]
+        self._older = tuple(old for i, old in enumerate(older) if i < 2 or old in heard)
+        self.current = epoch
+        self.node.switched(self)
+
+    def _erase_expired(self, now: float) -> float:
+        if self.current and self.current.dies <= now:
+            self.current = None
+        if self._older:
+            self._older = tuple(old for old in self._older if now < old.dies)
+        epochs = self._readable()
+        return min([epoch.dies for epoch in epochs]) if epochs else NEVER
+
+    def _agree(self, offer: Offer, ciphertext: bytes, secret: bytes, now: float) -> _Agreed:
+        transcript = self.link.transcript(offer.epoch, offer.nonce, offer.public_key, ciphertext)
+        return _Agreed(offer.epoch, offer.nonce, transcript, secret, now)
+
+    def _derive(self, agreed: _Agreed) -> Epoch:
+        number, nonce, transcript, secret, born = agreed
+        material, node = self.link.material(transcript, secret), self.node
+        dies = born + node.policy.expiry_seconds
+        return Epoch(number, nonce, material, not node.is_gateway, born, dies)
+
+    def _is(self, message: bytes, body_bytes: int) -> bool:
+        return len(message) == body_bytes + TAG_BYTES and self.link.is_authentic(message)
+
+    def _may_reply(self, kind: Type, now: float) -> bool:
+        """To a message of this type."""
+        self._replied = self._replied or {}
+        if now < self._replied.get(kind, -NEVER) + policy.REPLY_GAP:
+            return False
+        self._replied[kind] = now
+        return True
+
+    def _repeat(self, repeat: Repeat | None, now: float) -> float:
+        if repeat is None:
+            return NEVER
+        if repeat.due <= now:
+            self._send(repeat.take(now))
+        return repeat.due
+
+    def _send(self, message: bytes) -> None:
+        self.node.outbox.append((self.sensor, message))
+
+
+class Maker(Peer):
+    """Encapsulates, and decides when."""
+
+    __slots__ = ("_ask", "_key", "_pending", "offer")
+
+    def __init__(self, node: "Node", sensor: bytes, link: Link) -> None:
+        super().__init__(node, sensor, link)
+        self.offer: Offer | None = None
+        self._pending: _Agreed | None = None
+        self._key: Repeat | None = None
+        self._ask: Repeat | None = None
+
+    def advance(self, now: float) -> float:
+        wake = self._erase_expired(now)
+        if self._key:
+            if self._key.sent >= policy.KEYS_BEFORE_ASK and self._key.due <= now:
+                self._start_asking(now)
+            wake = min(wake, self._repeat(self._key, now))
+        elif self.current and not (self._is_due(now) or (self.offer and self.offer.urgent)):
+            wake = min(wake, self.current.born + self.node.policy.refresh_seconds)
+        elif self.offer:
+            self._ask = None
+            self.node.to_encapsulate[self] = None
+        else:
+            self._start_asking(now)
+        return min(wake, self._repeat(self._ask, now))
+
+    def encapsulated(self, result: tuple[bytes, bytes] | None, now: float) -> None:
+        """None says that the offer's key was invalid."""
+        offer, self.offer = self.offer, None
+        if offer and result:
+            self._pending = self._agree(offer, *result, now)
+            body = header(Type.KEY, offer.epoch) + offer.nonce + result[0]
+            self._key = Repeat(self.link.tagged(body), now)
+
+    def _is_due(self, now: float) -> bool:
+        born = self.current.born if self.current else -NEVER
+        return self._worn(now) or now >= born + self.node.policy.refresh_seconds
+
+    def _start_asking(self, now: float) -> None:
+        if self._ask is None:
+            body = header(Type.ASK, bytes(4)) + self.node.random(ASK_BYTES)
+            self._ask = Repeat(self.link.tagged(body), now)
+            if not self._may_reply(Type.OFFER, now):
+                self._ask.due += policy.REPLY_GAP
+
+    def _handshake(self, kind: int, message: bytes, now: float) -> bool:
+        if kind == Type.ACK:
+            return self._acknowledged(message, now)
+        size = _OFFER_START + NONCE_BYTES + self.node.scheme.public_key_bytes
+        if kind != Type.OFFER or not self._is(message, size):
+            return False
+        nonce, public_key = (
+            message[_OFFER_START:][:NONCE_BYTES],
+            message[_OFFER_START + NONCE_BYTES : size],
+        )
+        if any(epoch and epoch.nonce == nonce for epoch in (self._pending, *self._readable())):
+            return True
+        asked = self._ask and self._ask.message[HEADER_BYTES:-TAG_BYTES]
+        if self._pending and message[HEADER_BYTES + 1 : _OFFER_START] != asked:
+            self._start_asking(now)
+            return True
+        urgent = bool(message[HEADER_BYTES] or self._pending)
+        self.offer = Offer(message[2:HEADER_BYTES], nonce, public_key, urgent)
+        self._pending = self._key = None
+        return True
+
+    def _acknowledged(self, message: bytes, now: float) -> bool:
+        pending = self._pending and self._derive(self._pending)
+        if pending and hmac.compare_digest(pending.ack(), message):
+            self._switch(pending)
+            self._pending = self._key = self._ask = None
+            self.send_data(b"", now)
+        elif self.current and hmac.compare_digest(self.current.ack(), message):
+            if self._may_reply(Type.ACK, now):
+                self.send_data(b"", now)
+        else:
+            return False
+        return True
+
+
+class Holder(Peer):
+    """Has the secret key, and offers its public key."""
+
+    __slots__ = (
+        "_ack",
+        "_arrived",
+        "_echo",
+        "_last_key",
+        "_next_epoch",
+        "_offering",
+        "_unconfirmed",
+        "offer",
+    )
+
+    def __init__(self, node: "Node", sensor: bytes, link: Link) -> None:
+        super().__init__(node, sensor, link)
+        self.offer: Offer | None = None
+        self._next_epoch = int.from_bytes(node.random(4))
+        self._echo = _NO_ASK
+        self._offering: Repeat | None = None
+        self._arrived = b""  # A KEY that waits for its decapsulation.
+        self._last_key = b""  # The tag of the one last accepted.
+        self._ack: Repeat | None = None
+        self._unconfirmed: tuple[Epoch, ...] = ()  # Newest first.
+
+    def advance(self, now: float) -> float:
+        wake = self._erase_expired(now)
+        self._unconfirmed = tuple(epoch for epoch in self._unconfirmed if now < epoch.dies)
+        if not self._unconfirmed:
+            self._ack = None
+            if self._worn(now) and not (self._offering or self._arrived):
+                self._send_offer(self._echo, now)
+        if not self._worn(now):
+            self._offering = None
+        return min(wake, self._repeat(self._offering, now), self._repeat(self._ack, now))
+
+    @property
+    def ciphertext(self) -> bytes:
+        return self._arrived[_KEY_START:-TAG_BYTES]
+
+    def open_offer(self, public_key: bytes, secret: Any, now: float) -> None:
+        epoch, self._next_epoch = self._next_epoch, (self._next_epoch + 1) % 2**32
+        self.offer = Offer(
+            epoch.to_bytes(4), self.node.random(NONCE_BYTES), public_key, False, secret
+        )
+        self._send_offer(self._echo, now)
+
+    def replace_offer(self, now: float) -> None:
+        """The key pair has been rotated."""
+        if self.offer and not self._arrived:
+            self.offer = self._offering = None
+            self._send_offer(_NO_ASK, now)
+
+    def decapsulated(self, secret: bytes | None, now: float) -> None:
+        """None says that the ciphertext was refused, or that the secret key is gone."""
+        if self.offer and secret:
+            epoch = self._derive(self._agree(self.offer, self.ciphertext, secret, now))
+            self._unconfirmed = (epoch, *self._unconfirmed[:1])
+            self._last_key, self._ack = self._arrived[-TAG_BYTES:], Repeat(epoch.ack(), now)
+        self.offer = self._offering = None
+        self._arrived, self._echo = b"", _NO_ASK
+
+    def _send_offer(self, echo: bytes, now: float) -> None:
+        self._echo = echo
+        if self.offer is None:
+            self.node.to_offer[self] = None
+            return
+        urgent = self._worn(now)
+        body = header(Type.OFFER, self.offer.epoch) + bytes([urgent]) + echo + self.offer.nonce
+        repeat = Repeat(self.link.tagged(body + self.offer.public_key), now)
+        self._send(repeat.take(now))
+        self._offering = repeat if urgent else None
+
+    def _readable(self) -> tuple[Epoch, ...]:
+        return (*super()._readable(), *self._unconfirmed)
+
+    def _first_heard(self, epoch: Epoch, now: float) -> None:
+        if epoch not in self._unconfirmed:
+            return
+        # Earlier ones go, or a delayed DATA could switch back to a key that the maker has left.
+        newer, self._unconfirmed = self._unconfirmed[: self._unconfirmed.index(epoch)], ()
+        self._switch(epoch)
+        self._unconfirmed = newer
+        super()._first_heard(epoch, now)
+        if not (newer or self._arrived):
+            self._send_offer(_NO_ASK, now)
+
+    def _handshake(self, kind: int, message: bytes, now: float) -> bool:
+        if kind == Type.ASK and self._is(message, HEADER_BYTES + ASK_BYTES):
+            echo = message[HEADER_BYTES:-TAG_BYTES]
+        elif kind == Type.KEY and self._is(message, _KEY_START + self.node.scheme.ciphertext_bytes):
+            if self.offer and message[2:_KEY_START] == self.offer.epoch + self.offer.nonce:
+                self._arrived = self._arrived or message
+                self.node.to_decapsulate[self] = None
+                return True
+            if message[-TAG_BYTES:] == self._last_key:
+                accepted = self._unconfirmed[0] if self._unconfirmed else self.current
+                if accepted and self._may_reply(Type.KEY, now):
+                    self._send(accepted.ack())
+                return True
+            echo = _NO_ASK
+        else:
+            return False
+        # Counted by the type received: a stale KEY must not use up the reply that an ASK needs.
+        if not self._arrived and self._may_reply(Type(kind), now):
+            self._send_offer(echo, now)
+        return True

@@ -1,0 +1,269 @@
+"""Reads any of the formats as a stream of rows. The content decides, never the file's name."""
+
+import io
+import itertools
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO, Self, TypeAlias
+
+import numpy as np
+from numpy.lib import format as npy
+
+from .. import registry
+from ..registry import Scheme
+from . import checks, der, text
+from .items import NOUNS, Chunk, KeyFileError, Kind, Shape, chunk_rows, recognise
+from .passwords import Locksmith, Password
+
+Source: TypeAlias = str | os.PathLike[str] | bytes
+"""A path, "-" for standard input, or a file's content."""
+
+_ARCHIVES = (".gz", ".zip", ".npz")
+_HEAD_BYTES = 1 << 18
+_LARGEST_FORTRAN_ARRAY = 1 << 28
+
+
+class _Replayed(io.RawIOBase):
+    """A stream whose first bytes are looked at before they are read, even if it is a pipe."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.head = stream.read(_HEAD_BYTES)
+        self.position = 0
+        self._stream: Any = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        part = self.head[self.position : self.position + len(buffer)]
+        buffer[: len(part)] = part
+        count: int = len(part) or self._stream.readinto(buffer)
+        self.position += count
+        return count
+
+
+class Reader:
+    """The items of one file, which are all of one `scheme` and `kind`.
+
+    Without `kind` it holds keys, public or private. Keys in PEM and DER are always checked; with
+    `verify`, so are ML-KEM keys in the other formats.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        scheme: str | Scheme | None = None,
+        kind: Kind | None = None,
+        password: Password = None,
+        verify: bool = False,
+    ) -> None:
+        if kind is not None and kind not in NOUNS:
+            raise ValueError(f"kind: expected one of {', '.join(NOUNS)}, got {kind!r}")
+        self._wanted = None if scheme is None else registry.scheme(scheme)
+        self._wanted_kind = kind
+        self._locksmith = Locksmith(password)
+        self._verify = verify
+        self._keys: Iterator[der.Parsed] | None = None
+        self._declared_rows: int | None = None
+        self.count = 0
+        """The items taken so far."""
+        self.size: int | None = None
+        """The file's size in bytes, if it is known."""
+        with ExitStack() as stack:
+            self._raw = _Replayed(stack.enter_context(self._opened(source)))
+            self._stream: BinaryIO = io.BufferedReader(self._raw, 1 << 16)
+            with self._named():
+                self._shape = self._recognise(self._raw.head)
+            self._files = stack.pop_all()
+        self.scheme, self.kind = self._shape.scheme, self._shape.kind
+        self.chunk_rows = chunk_rows(self.scheme)
+
+    @property
+    def position(self) -> int:
+        return self._raw.position
+
+    def take(self, count: int) -> Chunk:
+        """The next `count` items, or as many as are left."""
+        with self._named():
+            shape = self._shape._replace(is_seed=False)
+            if self._keys is not None:
+                keys = list(itertools.islice(self._keys, count))
+                chunk = checks.assemble(shape, keys, self.count)
+            else:
+                chunk = self._take_packed(count)
+                if self._shape.is_seed:
+                    keys = [der.Parsed(shape, None, row.tobytes()) for row in chunk.rows]
+                    chunk = checks.assemble(shape, keys, self.count)
+            if self._verify:
+                checks.verify(shape, chunk, self.count)
+        self.count += len(chunk.rows)
+        return chunk
+
+    def __iter__(self) -> Iterator[Chunk]:
+        while len((chunk := self.take(self.chunk_rows)).rows):
+            yield chunk
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._files.close()
+
+    @contextmanager
+    def _opened(self, source: Source) -> Iterator[BinaryIO]:
+        if isinstance(source, bytes):
+            self.name, self.size = "the data", len(source)
+            yield io.BytesIO(source)
+        elif os.fspath(source) == "-":
+            self.name = "standard input"
+            yield sys.stdin.buffer
+        elif "-----BEGIN" in os.fspath(source):  # The error for a missing file would quote the key.
+            raise TypeError("expected a path, got PEM text: pass a file's content as bytes")
+        else:
+            self.name = os.fspath(source)
+            with Path(source).open("rb") as file:
+                facts = os.fstat(file.fileno())
+                self.size = facts.st_size if stat.S_ISREG(facts.st_mode) else None
+                yield file
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyFileError as error:
+            raise type(error)(f"{self.name}: {error}") from None
+
+    def _recognise(self, head: bytes) -> Shape:
+        if not head.strip():
+            raise KeyFileError("is empty")
+        if head.startswith(npy.MAGIC_PREFIX):
+            return self._begin_npy()
+        if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) and self.name.endswith(_ARCHIVES):
+            raise KeyFileError("is compressed: unpack it first")
+        if der.looks_like_der(head):
+            return self._begin_der(self._der_records())
+        if encoding := text.encoding_of(head):
+            lines = text.lines_of(io.TextIOWrapper(self._stream, encoding, errors="replace"))
+            if text.has_pem(head.decode(encoding, "replace")):
+                return self._begin_der(text.pem_records(lines))
+            return self._begin_lines(lines)
+        return self._begin_raw(len(head) if len(head) < _HEAD_BYTES else self.size)
+
+    def _begin_raw(self, size: int | None) -> Shape:
+        if size is not None:
+            return recognise(size, self._wanted, self._wanted_kind, joined=True)
+        if self._wanted is None or self._wanted_kind is None:
+            option = "--kind" if self._wanted else "--scheme"
+            raise KeyFileError(f"a stream of raw bytes does not say what it holds: give {option}")
+        return Shape(self._wanted, self._wanted_kind)
+
+    def _begin_npy(self) -> Shape:
+        try:
+            major, _ = npy.read_magic(self._stream)
+            read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+            sizes, fortran_order, dtype = read(self._stream)
+        except (ValueError, SyntaxError, TypeError, TokenError):
+            raise KeyFileError("the .npy header is damaged or truncated") from None
+        if dtype != np.uint8 or len(sizes) not in (1, 2) or min(sizes) < 0:
+            raise KeyFileError(f"expected uint8 rows, got {dtype} with shape {sizes}")
+        shape = recognise(sizes[-1], self._wanted, self._wanted_kind, joined=False)
+        self._declared_rows = sizes[0] if len(sizes) == 2 else 1
+        if fortran_order:
+            if (size := self._declared_rows * shape.width) > _LARGEST_FORTRAN_ARRAY:
+                raise KeyFileError("is in Fortran order and over 256 MiB: save it in C order")
+            if len(columns := self._stream.read(size)) < size:
+                raise KeyFileError("is truncated")
+            rows = np.frombuffer(columns, np.uint8).reshape(sizes, order="F")
+            self._stream = io.BytesIO(rows.tobytes())
+        return shape
+
+    def _take_packed(self, count: int) -> Chunk:
+        width = self._shape.width
+        data = self._stream.read(count * width)
+        total, stray = divmod(self.count * width + len(data), width)
+        ended = len(data) < count * width
+        if stray or (ended and total < (self._declared_rows or 0)):
+            raise KeyFileError(f"is truncated: it ends in item {total + 1}")
+        if self._declared_rows is not None and total > self._declared_rows:
+            raise KeyFileError(f"has data after its {self._declared_rows} rows")
+        return Chunk(np.frombuffer(data, np.uint8).reshape(-1, width))
+
+    def _der_records(self) -> Iterator[text.Record]:
+        while header := self._stream.read(4):
+            if not header.strip():  # An editor's final line break.
+                continue
+            yield 0, header + self._stream.read(max(der.total_length(header) - 4, 0))
+
+    def _begin_der(self, records: Iterator[text.Record]) -> Shape:
+        self._verify = True
+        keys = self._wanted_keys(records)
+        first = next(keys)
+        self._keys = itertools.chain([first], keys)
+        return first.shape
+
+    def _wanted_keys(self, records: Iterator[text.Record]) -> Iterator[der.Parsed]:
+        """Passes over a chain's issuers, and over keys of the kind that is not asked for."""
+        shape = other = None
+        for line, record in records:
+            where = f"line {line}: " if line else ""
+            try:
+                key = der.parse(record, self._decrypt)
+            except _UnwantedError:
+                other = NOUNS["secret"]
+                continue
+            except KeyFileError as error:
+                if shape and isinstance(error, der.ForeignCertificateError):
+                    continue
+                raise type(error)(f"{where}{error}") from None
+            if self._wanted_kind not in (None, key.shape.kind):
+                other = NOUNS[key.shape.kind]
+                continue
+            shape = shape or Shape(self._wanted or key.shape.scheme, key.shape.kind)
+            if key.shape != shape:
+                raise KeyFileError(f"{where}expected {shape}s, got {key.shape}s")
+            yield key
+        if shape is None:
+            raise KeyFileError(f"expected a {NOUNS[self._wanted_kind or 'public']}, got a {other}")
+
+    def _decrypt(self, encrypted: bytes) -> bytes:
+        if self._wanted_kind not in (None, "secret"):
+            raise _UnwantedError
+        return self._locksmith.decrypt(encrypted)
+
+    def _begin_lines(self, lines: Iterator[text.Numbered]) -> Shape:
+        scheme, kind = self._wanted, self._wanted_kind
+        records = text.line_records(lines, Shape(scheme, kind).width if scheme and kind else None)
+        first = next(records)
+        records = itertools.chain([first], records)
+        if der.looks_like_der(first[1]):
+            return self._begin_der(records)
+        shape = self._recognise_record(first, scheme, kind)
+        self._keys = self._split(records, shape)
+        return shape
+
+    @staticmethod
+    def _recognise_record(record: text.Record, scheme: Scheme | None, kind: Kind | None) -> Shape:
+        try:
+            return recognise(len(record[1]), scheme, kind, joined=True)
+        except KeyFileError as error:
+            raise KeyFileError(f"line {record[0]}: {error}") from None
+
+    def _split(self, records: Iterator[text.Record], shape: Shape) -> Iterator[der.Parsed]:
+        width = shape.width
+        for line, data in records:
+            if len(data) != width:
+                shape = self._recognise_record((line, data), shape.scheme, shape.kind)
+                width = shape.width
+            for at in range(0, len(data), width):
+                item = data[at : at + width]
+                yield der.Parsed(shape, None, item) if shape.is_seed else der.Parsed(shape, item)
+
+
+class _UnwantedError(KeyFileError):
+    """An encrypted private key where none is wanted: no reason to ask for its password."""

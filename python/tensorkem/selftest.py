@@ -1,0 +1,63 @@
+"""Known answers for every scheme, folded into digests that ship with the package.
+
+A digest of n rounds reads coins from SHAKE128("tensorkem"). Each round makes a key pair,
+encapsulates, flips one bit of the ciphertext and decapsulates that, and all of the bytes go into
+one SHA3-256. The expected values come from the schemes' reference implementations.
+"""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from .kem import KEM
+
+_LABEL = b"tensorkem"
+
+
+class SelfTestError(RuntimeError):
+    """A device gave a wrong answer."""
+
+
+@cache
+def _digests() -> dict[str, dict[str, str]]:
+    table: dict[str, dict[str, str]] = json.loads(
+        Path(__file__).with_name("digests.json").read_text()
+    )
+    return table
+
+
+def known_digests(name: str) -> dict[int, str]:
+    """A scheme's expected digests, by number of rounds."""
+    return {int(rounds): digest for rounds, digest in _digests()[name].items()}
+
+
+def accumulated_digest(kem: KEM, rounds: int) -> str:
+    """Compute a digest. It covers only rejections, so the round trips are checked beside it."""
+    widths = [kem.keygen_coin_bytes, kem.encaps_coin_bytes, 4]
+    stream = hashlib.shake_128(_LABEL).digest(rounds * sum(widths))
+    rows = np.frombuffer(stream, np.uint8).reshape(rounds, -1)
+    keygen_coins, encaps_coins, places = np.hsplit(rows, np.cumsum(widths[:2]))
+
+    pk, sk = kem.keygen(coins=keygen_coins)
+    ct, ss = kem.encaps(pk, coins=encaps_coins)
+    if not np.array_equal(kem.decaps(sk, ct), ss):
+        raise SelfTestError(f"{kem.name} on {kem.device}: the two sides' secrets differ")
+    bits = places.copy().view("<u4")[:, 0] % (8 * kem.ciphertext_bytes)
+    damaged = ct.copy()
+    damaged[np.arange(rounds), bits // 8] ^= (1 << bits % 8).astype(np.uint8)
+    transcript = np.hstack([pk, sk, ct, ss, kem.decaps(sk, damaged)])
+    return hashlib.sha3_256(transcript.data).hexdigest()
+
+
+def check(kem: KEM, rounds: int = 10) -> int:
+    """Check the longest known digest of at most `rounds` rounds, and return its length."""
+    known = known_digests(kem.name)
+    if rounds < min(known):
+        raise ValueError(f"rounds: expected at least {min(known)}, got {rounds}")
+    rounds = max(length for length in known if length <= rounds)
+    if accumulated_digest(kem, rounds) != known[rounds]:
+        raise SelfTestError(f"{kem.name} on {kem.device}: wrong digest of {rounds} rounds")
+    return rounds

@@ -1,0 +1,1 @@
+"""Key encapsulation as a service. The clients are in `tensorkem.service.client`."""

@@ -1,0 +1,1 @@
+"""The server: one core, under an HTTP and a gRPC front."""

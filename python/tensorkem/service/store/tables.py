@@ -1,0 +1,116 @@
+"""The schema. A change here needs a migration. Times are seconds since 1970."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+
+def _tenant(primary_key: bool = False) -> Column[str]:
+    return Column(
+        "tenant", String, ForeignKey("tenants.name"), nullable=False, primary_key=primary_key
+    )
+
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("value", String, nullable=False),
+)
+tenants = Table(
+    "tenants",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("enabled", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    _tenant(),
+    Column("verbs", JSON, nullable=False),
+    Column("patterns", JSON, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("revoked", Integer, nullable=False),
+)
+keys = Table(
+    "keys",
+    metadata,
+    _tenant(primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("scheme", String, nullable=False),
+    Column("latest", Integer, nullable=False),
+    Column("pool", Integer, nullable=False),
+)
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("name", String, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("state", String, nullable=False, index=True),
+    Column("public_key", LargeBinary, nullable=False),
+    Column("sealed", LargeBinary),
+    Column("master_key", String),
+    Column("created_at", Double, nullable=False),
+    Column("destroy_at", Double, nullable=False),
+    UniqueConstraint("tenant", "name", "version"),
+    ForeignKeyConstraint(["tenant", "name"], ["keys.tenant", "keys.name"]),
+)
+public_keys = Table(
+    "public_keys",
+    metadata,
+    _tenant(primary_key=True),
+    Column("scheme", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("public_key", LargeBinary, nullable=False),
+)
+devices = Table(
+    "devices",
+    metadata,
+    Column("id", String, primary_key=True),
+    _tenant(),
+    Column("name", String, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+    Column("master_key", String, nullable=False),
+    Column("failures", JSON, nullable=False),  # For each gateway: how many, and the latest's time.
+    UniqueConstraint("tenant", "name"),
+)
+SEALED = versions, devices
+"""Their `sealed` is under `master_key`, and bound to `tenant`, `name` and `version`."""
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("tenant", String, nullable=False),
+    Column("actor", String, nullable=False),
+    Column("action", String, nullable=False),
+    Column("subject", String, nullable=False),
+)
+usage = Table(
+    "usage",
+    metadata,
+    _tenant(primary_key=True),
+    Column("day", String, primary_key=True),
+    Column("operation", String, primary_key=True),
+    Column("total", BigInteger, nullable=False),
+)

@@ -1,0 +1,246 @@
+// The cards of this process, through the CUDA runtime.
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdio>
+#include <map>
+#include <mutex>
+
+#include "backend/cuda/card.hpp"
+#include "backend/cuda/launch.cuh"
+#include "core/secret.hpp"
+
+namespace tensorkem::cuda {
+namespace {
+
+constexpr int kOldestCapability = 75;
+constexpr uint64_t kIdlePoolBytes = uint64_t{1536} << 20;  // Kept for the next call.
+
+std::atomic<bool> watching_forks = false;
+std::atomic<bool> forked = false;  // Whether this is the child of a process that started CUDA.
+std::atomic<bool> opened = false;
+
+// Tells whether this build has code for a card, and for which architecture.
+__global__ void probe_kernel() {}
+
+// A short memset costs more than a kernel that is chained to its neighbours.
+struct ZeroKernel {
+  static constexpr int kThreads = 256;
+  static constexpr size_t kMostBytes = 4 << 20;
+  uint8_t* data;  // On a 16-byte boundary.
+  uint32_t bytes;
+
+  TKEM_DEVICE void operator()() const {
+    const uint32_t i = thread_in_grid();
+    if (i < bytes / 16) reinterpret_cast<uint4*>(data)[i] = {};
+    if (i < bytes % 16) data[bytes - 1 - i] = 0;
+  }
+};
+
+void refuse_after_fork() {
+  if (forked) {
+    fail(TKEM_DEVICE_ERROR,
+         "CUDA does not work in the child of a fork: use the CPU, or start a new process");
+  }
+}
+
+class RuntimeCard final : public Card {
+ public:
+  RuntimeCard(int ordinal, const tkem_card_info& info) : Card(ordinal, info.multiprocessors) {
+    const Use use(*this);
+    cudaFuncAttributes code{};
+    if (info.compute_capability < kOldestCapability ||
+        cudaFuncGetAttributes(&code, probe_kernel) != cudaSuccess) {
+      const char* cause = cudaGetErrorString(cudaGetLastError());
+      fail(TKEM_DEVICE_ERROR, "cuda:", ordinal, " (", info.name, ", architecture ",
+           info.compute_capability, ") cannot run this build's kernels, which are for ",
+           architectures(), " and later: ", cause);
+    }
+    overlaps_kernels_ = code.ptxVersion >= 90;
+
+    // A pool of our own, so that its settings do not touch the application's.
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = ordinal;
+    check(cudaMemPoolCreate(&pool_, &properties), "create a memory pool");
+    uint64_t threshold = kIdlePoolBytes;
+    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold),
+          "configure a memory pool");
+  }
+
+  [[nodiscard]] bool overlaps_kernels() const override { return overlaps_kernels_; }
+
+  [[nodiscard]] Memory memory_at(const void* data) const override {
+    cudaPointerAttributes at{};
+    check(cudaPointerGetAttributes(&at, data), "look up a pointer");
+    if (at.type == cudaMemoryTypeUnregistered) return Memory::kPageable;
+    if (at.type == cudaMemoryTypeHost) return Memory::kPinned;
+    const bool here = at.type == cudaMemoryTypeManaged || at.device == ordinal();
+    return here ? Memory::kThisCard : Memory::kOtherCard;
+  }
+
+  [[nodiscard]] uint8_t* allocate(size_t bytes, Memory kind) const override {
+    void* data = nullptr;
+    const size_t padded = bytes > SIZE_MAX - 16 ? bytes : round_up(bytes + (bytes == 0), 16);
+    if (kind == Memory::kPinned) {
+      check(cudaHostAlloc(&data, padded, cudaHostAllocPortable), "allocate page-locked memory");
+    } else if (cudaMalloc(&data, padded) != cudaSuccess) {
+      static_cast<void>(cudaGetLastError());
+      check(cudaMemPoolTrimTo(pool_, 0), "trim a memory pool");
+      check(cudaMalloc(&data, padded), "allocate memory on the card");
+    }
+    return static_cast<uint8_t*>(data);
+  }
+
+  void release(void* data, size_t bytes, Memory kind) const noexcept override {
+    if (forked) return;
+    const int previous = switch_to(ordinal());
+    cudaDeviceSynchronize();
+    if (kind == Memory::kPinned) {
+      wipe(data, bytes);
+      cudaFreeHost(data);
+    } else {
+      cudaMemsetAsync(data, 0, bytes, nullptr);
+      cudaStreamSynchronize(nullptr);
+      cudaFree(data);
+    }
+    leave(previous);
+  }
+
+  [[nodiscard]] uint8_t* borrow(size_t bytes, Stream stream) const override {
+    void* data = nullptr;
+    const cudaError_t result = cudaMallocFromPoolAsync(&data, bytes, pool_, native(stream));
+    if (result == cudaErrorMemoryAllocation) {
+      static_cast<void>(cudaGetLastError());
+      return nullptr;
+    }
+    check(result, "allocate scratch memory");
+    return static_cast<uint8_t*>(data);
+  }
+
+  void give_back(void* data, size_t bytes_to_wipe, Stream stream) const noexcept override {
+    try {
+      if (bytes_to_wipe != 0)
+        zero({static_cast<uint8_t*>(data), bytes_to_wipe, bytes_to_wipe}, 1, stream);
+    } catch (const std::exception&) {
+      cudaMemsetAsync(data, 0, bytes_to_wipe, native(stream));
+    }
+    cudaFreeAsync(data, native(stream));
+  }
+
+  [[nodiscard]] Stream create_stream() const override {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    return stream;
+  }
+
+  void destroy_stream(Stream stream) const noexcept override { cudaStreamDestroy(native(stream)); }
+
+  void copy(Out to, In from, size_t rows, Stream stream) const override {
+    const bool packed = rows == 1 || (to.stride == to.width && from.stride == from.width);
+    check(packed ? cudaMemcpyAsync(to.data, from.data, rows * to.width, cudaMemcpyDefault,
+                                   native(stream))
+                 : cudaMemcpy2DAsync(to.data, to.stride, from.data, from.stride, to.width, rows,
+                                     cudaMemcpyDefault, native(stream)),
+          "copy memory");
+  }
+
+  void zero(Out to, size_t rows, Stream stream) const override {
+    const size_t bytes = rows * to.width;
+    if (overlaps_kernels_ && to.stride == to.width && bytes <= ZeroKernel::kMostBytes &&
+        reinterpret_cast<uintptr_t>(to.data) % 16 == 0) {
+      return launch(ZeroKernel{to.data, static_cast<uint32_t>(bytes)}, bytes / 16 + 16,
+                    {.stream = stream, .order = Order::kChained});
+    }
+    check(to.stride == to.width
+              ? cudaMemsetAsync(to.data, 0, bytes, native(stream))
+              : cudaMemset2DAsync(to.data, to.stride, 0, to.width, rows, native(stream)),
+          "zero memory");
+  }
+
+  void wait(Stream stream) const override {
+    check(cudaStreamSynchronize(native(stream)), "finish its work");
+  }
+
+  void wait_for_all() const override { check(cudaDeviceSynchronize(), "finish its work"); }
+
+ private:
+  static cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
+
+  // Returns the card that was current. A failure shows in the next call.
+  static int switch_to(int ordinal) {
+    int previous = ordinal;
+    cudaGetDevice(&previous);
+    cudaSetDevice(ordinal);
+    return previous;
+  }
+
+  [[nodiscard]] int enter() const override {
+    refuse_after_fork();
+    return switch_to(ordinal());
+  }
+
+  void leave(int previous) const noexcept override {
+    if (previous != ordinal()) cudaSetDevice(previous);
+  }
+
+  cudaMemPool_t pool_ = nullptr;
+  bool overlaps_kernels_ = false;
+};
+
+}  // namespace
+
+const char* architectures() { return TENSORKEM_CUDA_ARCHITECTURES; }
+
+int card_count() {
+  refuse_after_fork();
+  int count = 0;
+  const cudaError_t result = cudaGetDeviceCount(&count);
+  if (result != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    fail(TKEM_DEVICE_ERROR, "CUDA has no usable GPU: ",
+         driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(result));
+  }
+  if (count == 0) fail(TKEM_DEVICE_ERROR, "CUDA has no usable GPU: the driver reports no card");
+  if (!watching_forks.exchange(true)) pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  return count;
+}
+
+tkem_card_info describe(int ordinal) {
+  const int count = card_count();
+  if (ordinal < 0 || ordinal >= count) {
+    fail(TKEM_DEVICE_ERROR, "there is no cuda:", ordinal, ": this machine has ", count,
+         count == 1 ? " card" : " cards");
+  }
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, ordinal), "describe a card");
+  tkem_card_info info{.compute_capability = 10 * properties.major + properties.minor,
+                      .multiprocessors = properties.multiProcessorCount,
+                      .memory_bytes = properties.totalGlobalMem};
+  static_cast<void>(std::snprintf(info.name, sizeof info.name, "%s", properties.name));
+  return info;
+}
+
+const Card& open(int ordinal) {
+  static std::mutex mutex;
+  static auto& cards = *new std::map<int, RuntimeCard>;  // At exit the driver may have gone first.
+  refuse_after_fork();
+  const std::lock_guard lock(mutex);
+  if (const auto known = cards.find(ordinal); known != cards.end()) return known->second;
+  const Card& card = cards.try_emplace(ordinal, ordinal, describe(ordinal)).first->second;
+  opened = true;
+  return card;
+}
+
+const Card& current_card() {
+  int ordinal = 0;
+  check(cudaGetDevice(&ordinal), "name the current card");
+  return open(ordinal);
+}
+
+bool started() { return opened; }
+
+}  // namespace tensorkem::cuda

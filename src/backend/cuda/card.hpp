@@ -1,0 +1,83 @@
+// What the runtime needs of a card, with no CUDA type in sight. Failures throw Error.
+#pragma once
+
+#include "core/error.hpp"
+#include "core/rows.hpp"
+
+namespace tensorkem::cuda {
+
+using Stream = void*;
+
+enum class Memory : uint8_t { kPageable, kPinned, kThisCard, kOtherCard };
+
+class Card {
+ public:
+  Card(int ordinal, int multiprocessors) : ordinal_(ordinal), multiprocessors_(multiprocessors) {}
+  Card(const Card&) = delete;
+  Card& operator=(const Card&) = delete;
+  virtual ~Card() = default;
+
+  [[nodiscard]] tkem_place place() const { return TKEM_CUDA(ordinal_); }
+  [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
+  // Whether a kernel can start before the one ahead of it in the stream has ended.
+  [[nodiscard]] virtual bool overlaps_kernels() const = 0;
+
+  // Makes the card this thread's current one for a while, as all the calls below require.
+  class Use {
+   public:
+    explicit Use(const Card& card) : card_(card), previous_(card.enter()) {}
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+    ~Use() { card_.leave(previous_); }
+
+   private:
+    const Card& card_;
+    int previous_;
+  };
+
+  [[nodiscard]] virtual Memory memory_at(const void* data) const = 0;
+
+  // `kind` is kPinned or kThisCard. Releasing waits for the card, and wipes the memory.
+  [[nodiscard]] virtual uint8_t* allocate(size_t bytes, Memory kind) const = 0;
+  virtual void release(void* data, size_t bytes, Memory kind) const noexcept = 0;
+
+  // Memory from a pool, in the order of a stream. Null if the card has too little left.
+  [[nodiscard]] virtual uint8_t* borrow(size_t bytes, Stream stream) const = 0;
+  virtual void give_back(void* data, size_t bytes_to_wipe, Stream stream) const noexcept = 0;
+
+  [[nodiscard]] virtual Stream create_stream() const = 0;
+  virtual void destroy_stream(Stream stream) const noexcept = 0;
+
+  // These two are queued. `copy` works between any kinds of memory.
+  virtual void copy(Out to, In from, size_t rows, Stream stream) const = 0;
+  virtual void zero(Out to, size_t rows, Stream stream) const = 0;
+
+  virtual void wait(Stream stream) const = 0;
+  virtual void wait_for_all() const = 0;
+
+ protected:
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+
+ private:
+  [[nodiscard]] virtual int enter() const = 0;
+  virtual void leave(int previous) const noexcept = 0;
+
+  int ordinal_;
+  int multiprocessors_;
+};
+
+// Such as "75 90"; empty in a build without CUDA.
+const char* architectures();
+
+// Each of these starts CUDA, which takes a few tenths of a second, or says why it cannot.
+int card_count();
+tkem_card_info describe(int ordinal);
+const Card& open(int ordinal);  // The card lives as long as the process.
+
+// The one that this thread is using.
+const Card& current_card();
+
+// Whether this process has opened a card.
+bool started();
+
+}  // namespace tensorkem::cuda

@@ -1,0 +1,170 @@
+// Each PTX instruction that the kernels use, wrapped once. The emulator has a twin of this file.
+//
+// In a matrix fragment, lane 4g + t holds row g (and g + 8) of A and C, and column g of B.
+#pragma once
+
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <type_traits>
+
+#include "core/portable.hpp"
+
+namespace tensorkem::cuda {
+
+// Starts to bring a line of global memory into the multiprocessor's cache.
+TKEM_DEVICE void prefetch(const void* data) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(data));
+}
+
+// ---- Shared memory ----
+
+// The block's memory of a size that the launch gives, on a 16-byte boundary.
+TKEM_DEVICE uint8_t* dynamic_shared() {
+  extern __shared__ uint4 dynamic_memory[];
+  return reinterpret_cast<uint8_t*>(dynamic_memory);
+}
+
+// For a function that is not inlined, which would otherwise use generic loads.
+template <class... T>
+TKEM_DEVICE void assume_shared(const T*... pointers) {
+  (__builtin_assume(__isShared(pointers)), ...);
+}
+
+// The compiler would keep a pointer that moves as 64 bits, and select where it could predicate.
+using SharedAddress = uint32_t;
+
+TKEM_DEVICE SharedAddress shared_address(void* data) {
+  return static_cast<SharedAddress>(__cvta_generic_to_shared(data));
+}
+
+// The store stays, though nothing reads it.
+TKEM_DEVICE void zero_16_bytes(SharedAddress address) {
+  asm volatile("st.volatile.shared.v4.u32 [%0], {0, 0, 0, 0};" ::"r"(address) : "memory");
+}
+
+// Stores the low half of `value`, and moves past it if `key` is below `Bound`.
+template <uint32_t Bound>
+TKEM_DEVICE void append_if_below(SharedAddress& cursor, uint32_t value, uint32_t key) {
+  asm volatile(
+      "{ .reg .pred p; st.shared.u16 [%0], %1; setp.lt.u32 p, %2, %3; @p add.u32 %0, %0, 2; }"
+      : "+r"(cursor)
+      : "r"(value), "r"(key), "n"(Bound)
+      : "memory");
+}
+
+// ---- Integers ----
+
+// Spelled out, since the compiler would share a two-input XOR and need more instructions in all.
+TKEM_DEVICE uint32_t xor3(uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0x96;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  return result;
+}
+
+// sum + the dot product of two unsigned halves with bytes 0 and 1, unsigned,
+TKEM_DEVICE int dot_low_bytes(uint32_t halves, uint32_t bytes, int sum) {
+  asm("dp2a.lo.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(halves), "r"(bytes));
+  return sum;
+}
+
+// or with bytes 2 and 3, signed.
+TKEM_DEVICE int dot_high_bytes(uint32_t halves, uint32_t bytes, int sum) {
+  asm("dp2a.hi.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(halves), "r"(bytes));
+  return sum;
+}
+
+// ---- Two 16-bit floats in a word. They hold every integer up to 2048 exactly. ----
+
+TKEM_DEVICE uint32_t to_halves(float low, float high) {
+  const __half2 pair = __floats2half2_rn(low, high);
+  return reinterpret_cast<const uint32_t&>(pair);
+}
+
+TKEM_DEVICE float half_at(uint32_t halves, int which) {
+  const __half2 pair = reinterpret_cast<const __half2&>(halves);
+  return which == 0 ? __low2float(pair) : __high2float(pair);
+}
+
+TKEM_DEVICE uint32_t subtract_halves(uint32_t a, uint32_t b) {
+  uint32_t result;
+  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
+  return result;
+}
+
+// ---- Tensor cores. All lanes of a warp call these together. ----
+
+// Transposes an 8x8 matrix of halves, of which a lane holds columns 2t and 2t + 1.
+TKEM_DEVICE uint32_t transpose_8x8(uint32_t halves) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
+  return halves;
+}
+
+// C (16x8 floats) += A (16x8 halves) B (8x8 halves). `a[h]` is row g + 8h at k = 2t and 2t + 1, and
+// `c[2h + e]` is that row at column 2t + e.
+TKEM_DEVICE void mma_16x8x8(float (&c)[4], const uint32_t (&a)[2], uint32_t b) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(b));
+}
+
+// The same over 16 values of k: `a[2]`, `a[3]` and `b[1]` hold the second eight.
+TKEM_DEVICE void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  mma_16x8x8(c, {a[0], a[1]}, b[0]);
+  mma_16x8x8(c, {a[2], a[3]}, b[1]);
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+#define TKEM_MMA_BYTES(types)                                               \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types               \
+               ".s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])             \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+#else  // Compute capability 7.5 has only the 8x8x16 shape.
+#define TKEM_MMA_BYTES(types)                                                              \
+  _Pragma("unroll") for (int i = 0; i < 4; ++i) asm volatile(                              \
+      "mma.sync.aligned.m8n8k16.row.col.s32." types ".s32 {%0,%1}, {%2}, {%3}, {%0,%1};" : \
+      "+r"(c[i % 2 * 2]), "+r"(c[i % 2 * 2 + 1]) : "r"(a[i]), "r"(b[i / 2]))
+#endif
+
+// C (16x8 integers) += A (16x32 bytes) B (32x8 bytes), exactly, modulo 2^32. `a[h + 2j]` is row
+// g + 8h, and `b[j]` is column g, at the four values of k from 16j + 4t on.
+template <class ByteA, class ByteB>
+TKEM_DEVICE void mma_16x8x32(int (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  if constexpr (std::is_signed_v<ByteA> && std::is_signed_v<ByteB>) {
+    TKEM_MMA_BYTES("s8.s8");
+  } else if constexpr (std::is_signed_v<ByteA>) {
+    TKEM_MMA_BYTES("s8.u8");
+  } else if constexpr (std::is_signed_v<ByteB>) {
+    TKEM_MMA_BYTES("u8.s8");
+  } else {
+    TKEM_MMA_BYTES("u8.u8");
+  }
+}
+#undef TKEM_MMA_BYTES
+
+// ---- Kernels that overlap in a stream. Without the launch attribute these do nothing. ----
+
+TKEM_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+TKEM_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+}  // namespace tensorkem::cuda

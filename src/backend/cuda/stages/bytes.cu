@@ -1,0 +1,147 @@
+// The stages that move and compare bytes.
+#include <bit>
+
+#include "backend/cuda/fusion.hpp"
+#include "backend/cuda/stages/bytes.cuh"
+
+namespace tensorkem {
+namespace cuda {
+
+// How a batch is dealt to teams: a thread for every 16 bytes of a row, up to a warp.
+struct Teams {
+  uint32_t count;
+  int size_log2;
+
+  Teams(const Batch& batch, size_t width)
+      : count(count_of(batch)),
+        size_log2(static_cast<int>(std::bit_width(std::clamp<size_t>(width / 16, 1, kWarp))) - 1) {}
+
+  [[nodiscard]] size_t threads() const { return size_t{count} << size_log2; }
+  [[nodiscard]] TKEM_DEVICE Team own() const {
+    const int size = 1 << size_log2;
+    return {thread_in_grid() >> size_log2, lane_id() & (size - 1), size};
+  }
+};
+
+struct CopyKernel {
+  static constexpr int kThreads = 256;
+  Copy stage;
+  Teams teams;
+
+  TKEM_DEVICE void operator()() const {
+    const Team team = teams.own();
+    if (team.item < teams.count) copy_parts(stage, team);
+  }
+};
+
+struct FillKernel {
+  static constexpr int kThreads = 256;
+  Fill stage;
+  Teams teams;
+
+  TKEM_DEVICE void operator()() const {
+    const Team team = teams.own();
+    if (team.item >= teams.count) return;
+    for (size_t i = team.member; i < stage.to.width; i += team.size)
+      stage.to[team.item][i] = stage.value;
+  }
+};
+
+// The next two handle short rows, with a thread for each word where the rows allow that.
+template <class... Views>
+bool in_whole_words(const Views&... views) {
+  return (... && ((reinterpret_cast<uintptr_t>(views.data) | views.width | views.stride) % 4 == 0));
+}
+
+template <class Unit>
+struct RequireEqualKernel {
+  static constexpr int kThreads = 128;
+  RequireEqual stage;
+  uint32_t count;
+
+  TKEM_DEVICE void operator()() const {
+    const uint32_t item = thread_in_grid();
+    if (item < count) require_equal<Unit>(stage, {item, 0, 1});
+  }
+};
+
+template <class Unit>
+struct SelectKernel {
+  static constexpr int kThreads = 256;
+  Select stage;
+  uint32_t count;
+  uint32_t units;
+
+  TKEM_DEVICE void operator()() const {
+    const uint32_t item = thread_in_grid() / units;
+    if (item < count) select_unit<Unit>(stage, item, thread_in_grid() % units);
+  }
+};
+
+struct ResolveIndexKernel {
+  static constexpr int kThreads = 256;
+  ResolveIndex stage;
+  uint64_t first;
+  uint32_t count;
+
+  TKEM_DEVICE void operator()() const {
+    const uint32_t item = thread_in_grid();
+    if (item >= count) return;
+    uint64_t row = stage.rows == 1 ? 0 : first + item;
+    if (stage.index) {
+      const uint8_t* bytes = stage.index[item];
+      row = static_cast<int8_t>(bytes[stage.index.width - 1]) < 0 ? UINT64_MAX : 0;
+      for (size_t i = stage.index.width; i-- != 0;) row = row << 8 | bytes[i];
+    }
+    const bool inside = row < stage.rows;
+    const bool usable = inside && *stage.occupied[row] != 0;
+    if (!usable) *stage.status[item] = inside ? TKEM_ITEM_INVALID_KEY : TKEM_ITEM_INVALID_INDEX;
+    *reinterpret_cast<uint32_t*>(stage.resolved[item]) = usable ? static_cast<uint32_t>(row) : 0;
+  }
+};
+
+}  // namespace cuda
+
+using namespace cuda;
+
+template <>
+void execute<Target::kCuda>(const Copy& stage, const Batch& batch) {
+  if (fuse(stage, batch)) return;
+  const Teams teams(batch, stage.to.width);
+  launch(CopyKernel{stage, teams}, teams.threads(), batch);
+}
+
+template <>
+void execute<Target::kCuda>(const Fill& stage, const Batch& batch) {
+  const Teams teams(batch, stage.to.width);
+  launch(FillKernel{stage, teams}, teams.threads(), batch);
+}
+
+template <>
+void execute<Target::kCuda>(const RequireEqual& stage, const Batch& batch) {
+  if (fuse(stage, batch)) return;
+  if (in_whole_words(stage.left, stage.right)) {
+    launch(RequireEqualKernel<uint32_t>{stage, count_of(batch)}, batch.count, batch);
+  } else {
+    launch(RequireEqualKernel<uint8_t>{stage, count_of(batch)}, batch.count, batch);
+  }
+}
+
+template <>
+void execute<Target::kCuda>(const Select& stage, const Batch& batch) {
+  if (fuse(stage, batch)) return;
+  const auto bytes = static_cast<uint32_t>(stage.result.width);
+  if (in_whole_words(stage.if_same, stage.otherwise, stage.result)) {
+    launch(SelectKernel<uint32_t>{stage, count_of(batch), bytes / 4}, batch.count * bytes / 4,
+           batch);
+  } else {
+    launch(SelectKernel<uint8_t>{stage, count_of(batch), bytes}, batch.count * bytes, batch);
+  }
+}
+
+template <>
+void execute<Target::kCuda>(const ResolveIndex& stage, const Batch& batch) {
+  launch(ResolveIndexKernel{stage, batch.first, count_of(batch)}, batch.count, batch);
+}
+
+}  // namespace tensorkem

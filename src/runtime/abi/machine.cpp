@@ -1,0 +1,86 @@
+// The C ABI: the build, the machine and its memory.
+#include "backend/cpu/instruction_set.hpp"
+#include "runtime/abi/boundary.hpp"
+#include "runtime/buffer.hpp"
+
+using namespace tensorkem;
+
+namespace {
+
+// Page-locked memory serves all cards, whichever allocates it.
+const cuda::Card& owner_of(tkem_place place) {
+  if (place < TKEM_HOST) fail(TKEM_INVALID_ARGUMENT, "unknown place ", place);
+  return card_at(place == TKEM_HOST ? TKEM_CUDA(0) : place);
+}
+
+cuda::Memory memory_of(tkem_place place) {
+  return place == TKEM_HOST ? cuda::Memory::kPinned : cuda::Memory::kThisCard;
+}
+
+}  // namespace
+
+const char* tkem_version() { return TENSORKEM_VERSION; }
+
+const char* tkem_cuda_architectures() { return cuda::architectures(); }
+
+const char* tkem_cpu_instruction_sets() {
+  static const auto names = [] {
+    std::array<char, 64> text{};
+    static_cast<void>(guarded([&] {
+      std::string list;
+      for (const Target target : cpu::usable_targets()) list += join(" ", cpu::name_of(target));
+      list.copy(text.data(), text.size() - 1, 1);
+    }));
+    return text;
+  }();
+  return names.data();
+}
+
+tkem_result tkem_cpu_instruction_set(const char** name) {
+  return guarded([&] { required(name, "name") = cpu::name_of(cpu::default_target()); });
+}
+
+tkem_result tkem_card_count(int* count) {
+  return guarded([&] {
+    required(count, "count") = 0;
+    *count = cuda::card_count();
+  });
+}
+
+tkem_result tkem_card_describe(tkem_card_info* info, int ordinal) {
+  return guarded([&] { required(info, "info") = cuda::describe(ordinal); });
+}
+
+tkem_result tkem_allocate(void** data, size_t bytes, tkem_place place) {
+  return guarded([&] {
+    required(data, "data") = nullptr;
+    const cuda::Card& card = owner_of(place);
+    const cuda::Card::Use use(card);
+    *data = card.allocate(bytes, memory_of(place));
+  });
+}
+
+void tkem_free(void* data, size_t bytes, tkem_place place) {
+  if (data == nullptr) return;
+  static_cast<void>(guarded([&] { owner_of(place).release(data, bytes, memory_of(place)); }));
+}
+
+tkem_result tkem_copy(const tkem_output* to, const tkem_input* from, void* stream) {
+  return guarded([&] {
+    const Operand target = checked_operand("to", to, required(to, "to").width);
+    const Operand source = checked_operand("from", from, to->width);
+    if (from->rows != to->rows) {
+      fail(TKEM_INVALID_ARGUMENT, "from: expected ", to->rows, " rows, got ", from->rows);
+    }
+    copy_between(target.rows, target.place, source.rows, source.place, to->rows, stream);
+  });
+}
+
+tkem_result tkem_synchronize(tkem_place place, void* stream) {
+  return guarded([&] {
+    if (place == TKEM_HOST) return;
+    const cuda::Card& card = owner_of(place);
+    const cuda::Card::Use use(card);
+    card.wait(stream);
+  });
+}

@@ -1,0 +1,19 @@
+// Runs a job on the CPU, in tiles that stay in the cache.
+#pragma once
+
+#include "core/secret.hpp"
+#include "runtime/job.hpp"
+
+namespace tensorkem {
+
+struct StackWiper {
+  ~StackWiper() { wipe_stack(); }
+};
+
+// Returns the number of items that failed.
+size_t run_on_cpu(const Job& job, Target target, unsigned thread_limit);
+
+// How many threads the job is worth.
+size_t cpu_threads_for(const Job& job, unsigned thread_limit);
+
+}  // namespace tensorkem

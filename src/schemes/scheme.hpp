@@ -1,0 +1,91 @@
+// A parameter set and its recipes. A recipe is a list of stages, and serves every back end.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/stages/bytes.hpp"
+#include "backend/tile.hpp"
+
+namespace tensorkem {
+
+enum class Standing : uint8_t { kStandard, kAlternative, kResearch };
+
+struct Description {
+  const char* name;
+  Standing standing;
+  int category;  // As claimed, on NIST's scale.
+  const char* warning = "";
+};
+
+// In bytes.
+struct Sizes {
+  size_t public_key;
+  size_t secret_key;
+  size_t ciphertext;
+  size_t shared_secret;
+  size_t keygen_coins;
+  size_t encaps_coins;
+
+  size_t pke_secret_key;
+  size_t pke_ciphertext;
+  size_t pke_message;
+  size_t pke_keygen_coins;
+  size_t pke_encrypt_coins;  // 0 if encryption is deterministic.
+  size_t pke_message_coins;
+
+  size_t public_expansion = 0;
+  size_t secret_expansion = 0;
+};
+
+// A key as a caller gave it, or as a prepared table holds it.
+struct Key {
+  In packed;
+  In expansion{};        // What `expand_public` or `expand_secret` made of it, if it was kept.
+  bool checked = false;  // Whether it has passed `check_public` or `check_secret`.
+};
+
+class Scheme {
+ public:
+  Scheme(const Description& description, const Sizes& sizes)
+      : description_(description), sizes_(sizes) {}
+  Scheme(const Scheme&) = delete;
+  Scheme& operator=(const Scheme&) = delete;
+  virtual ~Scheme() = default;
+
+  [[nodiscard]] const Description& description() const { return description_; }
+  [[nodiscard]] const Sizes& sizes() const { return sizes_; }
+
+  // Bad keys are reported in `tile.status()`. The runtime then spoils those items' results.
+  virtual void keygen(Tile& tile, Out public_key, Out secret_key, In coins) const = 0;
+  virtual void encaps(Tile& tile, Out ciphertext, Out shared_secret, const Key& public_key,
+                      In coins) const = 0;
+  virtual void decaps(Tile& tile, Out shared_secret, const Key& secret_key,
+                      In ciphertext) const = 0;
+
+  virtual void pke_keygen(Tile& tile, Out public_key, Out secret_key, In coins) const = 0;
+  virtual void pke_encrypt(Tile& tile, Out ciphertext, In public_key, In message,
+                           In coins) const = 0;
+  virtual void pke_decrypt(Tile& tile, Out message, In secret_key, In ciphertext) const = 0;
+  virtual void pke_message(Tile& tile, Out message, In coins) const {
+    tile.run(Copy{{coins}, message});
+  }
+
+  // The work that depends on a key alone, which a prepared table does once. An expansion has the
+  // same bytes on every back end.
+  virtual void check_public(Tile& /*tile*/, In /*public_key*/) const {}
+  virtual void check_secret(Tile& /*tile*/, In /*secret_key*/) const {}
+  virtual void expand_public(Tile& /*tile*/, Out /*expansion*/, In /*public_key*/) const {}
+  virtual void expand_secret(Tile& /*tile*/, Out /*expansion*/, In /*secret_key*/) const {}
+
+  // The q of the scheme's products if they follow the batch's method, and otherwise 0.
+  [[nodiscard]] virtual uint32_t product_modulus() const { return 0; }
+
+ private:
+  Description description_;
+  Sizes sizes_;
+};
+
+using SchemeList = std::vector<std::unique_ptr<const Scheme>>;
+
+}  // namespace tensorkem

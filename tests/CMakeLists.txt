@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+
+function(tensorkem_test name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# Tests that are linked a second time, with a sanitizer.
+function(tensorkem_test_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_link_libraries(${name} PRIVATE tensorkem_options GTest::gtest)
+endfunction()
+
+tensorkem_test_objects(abi_cases abi/abi_test.cpp abi/every_scheme_test.cpp)
+tensorkem_test_objects(faults_cases abi/faults_test.cpp)
+tensorkem_test(abi_test tensorkem $<TARGET_OBJECTS:abi_cases>)
+tensorkem_test(faults_test tensorkem $<TARGET_OBJECTS:faults_cases>)
+tensorkem_test(fuzz_test tensorkem fuzz/abi.cpp fuzz/seeded_test.cpp)
+tensorkem_test(parts_test tensorkem_options math/math_test.cpp backend/stages_test.cpp
+               search/schedule_test.cpp ../src/search/schedule.cpp)
+
+# The vector code as the plainest build has it, as this processor does, and at the widest size.
+function(tensorkem_lanes_test name)
+  tensorkem_test(lanes_${name}_test tensorkem_options backend/lanes_test.cpp)
+  target_compile_options(lanes_${name}_test PRIVATE -O1 -DTKEM_ISA=${name} ${ARGN})
+endfunction()
+
+tensorkem_lanes_test(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  tensorkem_lanes_test(neon -DTKEM_NEON)
+else()
+  tensorkem_lanes_test(native -march=native)
+  tensorkem_lanes_test(wide -DTKEM_PLAIN_VECTOR_BYTES=64 -Wno-psabi)
+endif()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(emulator)
+  add_subdirectory(secrets)
+  add_subdirectory(variants EXCLUDE_FROM_ALL)
+endif()

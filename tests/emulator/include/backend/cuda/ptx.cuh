@@ -1,0 +1,82 @@
+// The twin of src/backend/cuda/ptx.cuh, which describes each function.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <type_traits>
+
+#include "core/portable.hpp"
+
+namespace tensorkem::cuda {
+
+inline void prefetch(const void* /*data*/) {}
+
+inline uint8_t* dynamic_shared() {
+  alignas(16) static uint8_t memory[simt::kSharedBytes];
+  return memory;
+}
+
+template <class... T>
+void assume_shared(const T*... /*pointers*/) {}
+
+using SharedAddress = uintptr_t;
+
+inline SharedAddress shared_address(void* data) { return reinterpret_cast<SharedAddress>(data); }
+
+inline void zero_16_bytes(SharedAddress address) {
+  *reinterpret_cast<uint4*>(address) = {};  // NOLINT(performance-no-int-to-ptr)
+}
+
+template <uint32_t Bound>
+void append_if_below(SharedAddress& cursor, uint32_t value, uint32_t key) {
+  *reinterpret_cast<uint16_t*>(cursor) = value;  // NOLINT(performance-no-int-to-ptr)
+  cursor += key < Bound ? 2 : 0;
+}
+
+inline uint32_t xor3(uint32_t a, uint32_t b, uint32_t c) { return a ^ b ^ c; }
+
+inline int dot_low_bytes(uint32_t halves, uint32_t bytes, int sum) {
+  return static_cast<int>(sum + (halves & 0xFFFF) * (bytes & 0xFF) +
+                          (halves >> 16) * (bytes >> 8 & 0xFF));
+}
+
+inline int dot_high_bytes(uint32_t halves, uint32_t bytes, int sum) {
+  return static_cast<int>(sum + (halves & 0xFFFF) * static_cast<int8_t>(bytes >> 16) +
+                          (halves >> 16) * static_cast<int8_t>(bytes >> 24));
+}
+
+// Scaling by 2^112 moves between the two formats' exponent biases. A value that does not fit is
+// cut short, where a card would round it: either way the answer is wrong.
+inline uint32_t to_halves(float low, float high) {
+  const auto half = [](float value) {
+    const uint32_t bits = __float_as_uint(value * 0x1p-112F);
+    return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7FFF);
+  };
+  return half(low) | half(high) << 16;
+}
+
+inline float half_at(uint32_t halves, int which) {
+  const uint32_t half = halves >> 16 * which;
+  return std::bit_cast<float>((half & 0x8000) << 16 | (half & 0x7FFF) << 13) * 0x1p112F;
+}
+
+inline uint32_t subtract_halves(uint32_t a, uint32_t b) {
+  return to_halves(half_at(a, 0) - half_at(b, 0), half_at(a, 1) - half_at(b, 1));
+}
+
+uint32_t transpose_8x8(uint32_t halves);
+void mma_16x8x8(float (&c)[4], const uint32_t (&a)[2], uint32_t b);
+
+inline void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+  mma_16x8x8(c, {a[0], a[1]}, b[0]);
+  mma_16x8x8(c, {a[2], a[3]}, b[1]);
+}
+
+template <class ByteA, class ByteB>
+void mma_16x8x32(int (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]);
+
+// The emulated stream sees to the order of kernels.
+inline void wait_for_previous_kernel() {}
+inline void let_next_kernel_start() {}
+
+}  // namespace tensorkem::cuda

@@ -1,0 +1,21 @@
+// Lets a test make CUDA's calls fail, and see what the library holds. Calls that free never fail.
+#pragma once
+
+#include <cstddef>
+
+namespace simt {
+
+// Lets `after` calls through, and refuses the next `count`.
+void refuse_calls(long after, long count);
+
+// Returns how many of the refusals were not used.
+long stop_refusing();
+
+struct Holdings {
+  size_t card_bytes = 0;
+  size_t streams = 0;
+  size_t pinned_buffers = 0;
+};
+Holdings holdings();
+
+}  // namespace simt

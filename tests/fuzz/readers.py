@@ -1,0 +1,80 @@
+"""Atheris targets: readers.py keys|readouts|fleet|refresh FOLDER [options of libFuzzer]."""
+
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["tensorkem.keys", "tensorkem.iot", "tensorkem.puf"]):
+    from tensorkem import keys, puf
+    from tensorkem.iot import Fleet, Node
+    from tensorkem.iot.wire import Link
+
+FOLDER = Path(sys.argv.pop(2))
+FILE = Path(tempfile.mkdtemp(dir=FOLDER)) / "input"
+FLEETS = [Fleet.new(1, mode, "ML-KEM-512") for mode in (1, 2)]
+
+
+def key_files(data):
+    for scheme in None, "ML-KEM-512":
+        with suppress(keys.KeyFileError):
+            keys.load_many(data, scheme=scheme)
+
+
+def readouts(data):
+    FILE.write_bytes(data)
+    with suppress(puf.ReadoutError):
+        puf.load_reads(FILE)
+
+
+def fleet(data):
+    FILE.write_bytes(data)
+    with suppress(ValueError):
+        Fleet.load(FILE)
+
+
+def refresh(data):
+    """Each byte steps a handshake on, or forges a message, with or without the psk's tag."""
+    chosen = FLEETS[len(data) % 2]
+    (sensor,) = chosen.sensors
+    link, nodes = Link(chosen, sensor.id, sensor.psk), [Node(chosen, side, 0) for side in (0, 1)]
+    sent, now = [bytes(64)], 0
+    for at, byte in enumerate(data[:60]):
+        now += byte >> 6
+        node, other = nodes[byte & 1], nodes[~byte & 1]
+        if byte & 2:
+            body = bytearray(sent[(byte >> 3) % len(sent)][:-32] or b"\1")
+            body[data[at - 1] % len(body)] ^= data[~at]
+            node.receive(sensor.id, link.tagged(bytes(body)) if byte & 4 else data[at:], now)
+        node.work(now)
+        while node.outbox:
+            sent.insert(0, node.outbox.popleft()[1])
+            other.receive(sensor.id, sent[0], now)
+        assert not node.inbox
+
+
+def seed(name, corpus):
+    if name == "keys":
+        for key in keys.generate("ML-KEM-512"):
+            for form in "pem", "der", "hex", "b64", "npy":
+                keys.save(corpus / f"{key.kind}.{form}", key, force=True)
+    elif name == "fleet":
+        FLEETS[0].save(corpus / "fleet", force=True)
+    elif name == "readouts":
+        read = bytes(range(256))
+        (corpus / "hex").write_text(
+            "".join(f"{i:04x}: {read[i : i + 16].hex(' ')}\n" for i in range(0, 256, 16))
+        )
+        (corpus / "csv").write_text(",".join(map(str, read)))
+        (corpus / "bits").write_text("".join(f"{byte:08b}\n" for byte in read))
+
+
+if __name__ == "__main__":
+    name = sys.argv.pop(1)
+    (corpus := FOLDER / name).mkdir(exist_ok=True)
+    seed(name, corpus)
+    targets = {"keys": key_files, "readouts": readouts, "fleet": fleet, "refresh": refresh}
+    atheris.Setup([*sys.argv, str(corpus)], targets[name])
+    atheris.Fuzz()

@@ -1,0 +1,108 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tensorkem
+from support import run_cli
+from tensorkem.bench import products
+from tensorkem.bench.run import measure
+from tensorkem.bench.timing import WrongResultError
+from tensorkem.bench.workload import Keys, Memory, Operation, Workload
+
+QUICK = ["--seconds", 0, "--json"]
+
+
+def test_every_combination_is_timed():
+    options = ["--device", "cpu", "--batch", 1, "--batch", 40, "--table-rows", 7, *QUICK]
+    done = run_cli("bench", "ML-KEM-768", "--keys", "distinct", "--keys", "table", *options)
+    results = json.loads(done.stdout)["results"]
+    ours = [result for result in results if result["implementation"] == "tensorkem"]
+    assert len({(r["operation"], r["keys"], r["batch"]) for r in ours}) == len(ours) == 10
+    assert all(r["per_second"] == r["batch"] / r["seconds"] for r in results)
+    assert {r["implementation"] for r in results} == {"tensorkem", "cryptography"}
+
+
+@pytest.mark.parametrize("memory", [Memory.DEVICE, Memory.PINNED])
+def test_card_memory_is_timed(card, memory):
+    work = Workload("ML-KEM-512", card, Operation.ENCAPS, 2, memory, Keys.TABLE, table_rows=3)
+    assert measure(work, 0)[0].per_second > 0
+
+
+@pytest.mark.parametrize("operation", list(Operation))
+def test_an_operation_that_does_nothing_is_caught(operation, monkeypatch):
+    work = Workload("ML-KEM-512", "cpu", operation, 20, Memory.PAGEABLE)
+    assert measure(work, 0)[0].per_second > 0
+    owner = tensorkem.KEM if operation.endswith(("keygen", "caps")) else tensorkem.hazmat.PKE
+    owner = tensorkem.hazmat.PKE if operation == Operation.PKE_KEYGEN else owner
+    monkeypatch.setattr(owner, operation.removeprefix("pke-"), lambda *_, out=None, **__: out)
+    with pytest.raises((WrongResultError, tensorkem.InvalidKeyError)):
+        measure(work, 0)
+
+
+def test_products_are_timed_by_each_method_that_serves():
+    done = run_cli("bench", "--products", "--n", 64, "--device", "cpu", "--batch", 3, *QUICK)
+    timed = {(r["keys"], r["method"]) for r in json.loads(done.stdout)["results"]}
+    methods = ["auto", "schoolbook", "dot", "tmvp2", "tmvp3"]
+    assert timed == {(k, m) for k in ("distinct", "one") for m in methods} | {("distinct", "ntt")}
+
+
+def test_a_wrong_product_is_caught(monkeypatch):
+    for case in products.CASES:
+        assert list(products.measure(case, "cpu", Keys.ONE, 2, ["auto"], 1, 0))
+        with monkeypatch.context() as patch:
+            patch.setattr(tensorkem.ring, case.function, lambda *_, **__: None)
+            with pytest.raises(WrongResultError):
+                list(products.measure(case, "cpu", Keys.ONE, 2, ["auto"], 1, 0))
+
+
+def test_a_method_is_timed_in_a_scheme_that_has_the_choice():
+    options = ["--device", "cpu", "--batch", 2, "--op", "encrypt", "--method", "tmvp2", *QUICK]
+    assert json.loads(run_cli("bench", "Saber", *options).stdout)["results"][0]["method"] == "tmvp2"
+    assert "no choice of method" in run_cli("bench", "ML-KEM-768", *options, status=2).stderr
+
+
+def test_a_peer_is_loaded_and_checked(tmp_path):
+    source = "int my_keypair() { return 0; } int my_enc() { return 0; } int my_dec() { return 0; }"
+    library = tmp_path / "idle.so"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    options = ["bench", "--device", "cpu", "--batch", 4, *QUICK, "--peer"]
+    assert "crypto_kem_keypair" in run_cli(*options, library, status=2).stderr
+    assert "idle.so gave a wrong result" in run_cli(*options, f"{library}:my_", status=1).stderr
+
+
+def test_a_search_is_timed_on_one_thread_and_on_all():
+    done = run_cli("bench", "--search", "--device", "cpu", "--distance", 1, "--json")
+    results = json.loads(done.stdout)["results"]
+    assert [(r["threads"], r["distance"]) for r in results] == [(1, 1), (None, 1)]
+    assert all(r["seeds_per_second"] == 257 / r["seconds"] for r in results)
+    assert "needs --search" in run_cli("bench", "--distance", 1, status=2).stderr
+
+
+def test_the_gateway_is_timed():
+    (result,) = json.loads(run_cli("bench", "--refresh", 4200, "--json").stdout)["results"]
+    assert (result["sensors"], result["seconds"] > result["kem_seconds"] > 0) == (4200, True)
+
+
+def test_the_service_is_timed(pytestconfig):
+    if not pytestconfig.option.long:
+        pytest.skip("takes a quarter of a minute: needs --long")
+    done = run_cli("bench", "--service", "--workers", 2, "--batch", 50, "--seconds", 0.2, "--json")
+    results = json.loads(done.stdout)["results"]
+    assert [min(each["per_second"], each["kem_seconds"]) > 0 for each in results] == [True] * 10
+
+
+def test_a_report(device, tmp_path):
+    if device == "cpu:baseline":
+        pytest.skip("it is the second device of the other cases")
+    devices = ["--device", device, "--device", "cpu:baseline"]
+    done = run_cli(
+        "bench", "ML-KEM-512", "--report", tmp_path, *devices, "--batch", 4, "--seconds", 0
+    )
+    report, *pictures = map(Path, done.stdout.split())
+    assert [path.read_bytes()[1:4] for path in pictures] == [b"PNG"] * 7
+    figures = json.loads(report.read_text())
+    assert all(row["share_of_hashing_ceiling"] > 0 for row in figures["batches"])
+    assert {row["device"] for row in figures["choice"]} == {device, "cpu:baseline", "auto"}

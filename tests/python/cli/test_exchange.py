@@ -1,0 +1,111 @@
+import json
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import run_cli, run_python, with_coefficient_q
+
+pytestmark = pytest.mark.usefixtures("scratch")
+SCHEME = ["--scheme", "ML-KEM-512"]
+
+
+def keygen(extension="pem", n=1, *more, **options):
+    files = ["--public", f"pk.{extension}", "--secret", f"sk.{extension}"]
+    return run_cli("keygen", *SCHEME, "-n", n, *files, *more, **options)
+
+
+@pytest.mark.parametrize(("extension", "n"), [("pem", 3), ("hex", 3), ("npy", 20_561)])
+def test_a_key_for_each_item(extension, n):
+    assert json.loads(keygen(extension, n, "--json").stdout)["count"] == n
+    sent = run_cli("encaps", *SCHEME, "--public", f"pk.{extension}", "--ciphertext", "ct.npy")
+    files = ["--secret", f"sk.{extension}", "--ciphertext", "ct.npy", "--shared-secret", "ss.bin"]
+    run_cli("decaps", *SCHEME, *files)
+    assert len(set(sent.stdout.split())) == n
+    assert bytes.fromhex(sent.stdout) == Path("ss.bin").read_bytes()
+    assert {Path(name).stat().st_mode & 0o777 for name in (f"sk.{extension}", "ss.bin")} == {0o600}
+
+
+def test_one_key_through_pipes():
+    pem = run_cli("keygen", "--public", "-", "--secret", "sk.pem").stdout
+    options = ["--public", "-", "-n", 5, "--ciphertext", "-", "--shared-secret", "ss.hex"]
+    ciphertexts = run_cli("encaps", *options, input=pem).stdout
+    done = run_cli("decaps", "--secret", "sk.pem", "--ciphertext", "-", "--json", input=ciphertexts)
+    assert json.loads(done.stdout)["shared_secrets"] == Path("ss.hex").read_text().split()
+
+
+def test_convert_and_passwords():
+    Path("password").write_text("sesame\r\n", encoding="utf-16")
+    keygen("pem", 1, "--password-file", "password")
+    assert "ENCRYPTED" in Path("sk.pem").read_text()
+    assert "--password-file" in run_cli("convert", "sk.pem", "sk.hex", status=1, input="").stderr
+    run_cli("convert", "sk.pem", "sk.hex", env=os.environ | {"TENSORKEM_PASSWORD": "sesame"})
+    assert (
+        run_cli("convert", "sk.hex", "-", "--public", *SCHEME).stdout == Path("pk.pem").read_text()
+    )
+
+
+def test_mistakes_are_named_and_leave_no_file():
+    keygen("npy", 3)
+    np.save("bad.npy", with_coefficient_q(np.load("pk.npy"), [1]))
+    np.save("two.npy", np.zeros((2, 768), np.uint8))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for command, status, message in [
+        ("keygen --public new.npy --secret sk.npy", 1, "sk.npy: already exists"),
+        ("keygen --public a.pem --secret ./a.pem", 2, "two outputs"),
+        ("keygen --public a.pem --secret no/b.pem", 1, "no/b.pem: No such file"),
+        ("keygen --public a.pem --secret b.docx", 2, "--format"),
+        ("encaps --public bad.npy --ciphertext ct.bin", 1, "key 2 is not a valid"),
+        ("encaps --public sk.npy --ciphertext ct.bin", 1, "private key"),
+        ("encaps --public pk.npy --ciphertext ct.pem", 2, "ML-KEM keys only"),
+        ("encaps --public pk.npy --ciphertext -", 2, "standard output"),
+        ("encaps --public pk.npy --ciphertext ct.bin -n 9", 1, "several keys"),
+        ("decaps --secret sk.npy --ciphertext two.npy", 1, "fewer ciphertexts"),
+    ]:
+        assert message in run_cli(*command.split(), *SCHEME, status=status).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    keygen("npy", 3, "--force")
+    assert Path("sk.npy").read_bytes() != before[Path("sk.npy")]
+
+
+def test_a_failed_write_leaves_no_file():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    assert "too large" in keygen("bin", 100, status=1, preexec_fn=limit).stderr
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_file(number):
+    command = ["keygen", "-n", "1000000", "--public", "pk.bin", "--secret", "sk.bin"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "tensorkem", *command],
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        while len(list(Path().iterdir())) < 2 and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.05)
+        process.send_signal(number)
+    assert process.returncode == 128 + number
+    assert not list(Path().iterdir())
+
+
+def test_memory_does_not_grow_with_the_file():
+    with Path("ct.bin").open("wb") as sparse:
+        sparse.truncate(768 << 20)
+    code = """if True:
+        import tensorkem.cli
+        try:
+            tensorkem.cli.main()
+        finally:  # The peak that getrusage gives would include the parent's.
+            print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) >> 10)
+    """
+    peak = run_python(code, "convert", "ct.bin", os.devnull, "--kind", "ciphertext", *SCHEME)
+    assert int(peak) < 300

@@ -1,0 +1,130 @@
+"""Runs each test that takes `kem`, `scheme` or `device` for every scheme and device chosen."""
+
+import fnmatch
+import importlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import tensorkem
+from support import CARDS, DEVICES, EMULATED, ROOT, missing
+
+THOROUGH = ("ML-KEM-768", "X-Wing", "Saber", "NTRU-HPS-2048-509", "FrodoKEM-640-SHAKE", "LAC-128")
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_report_header():
+    cards = ", ".join(card.name for card in tensorkem.machine_info().cards)
+    return (
+        f"tensorkem: {Path(tensorkem.__file__).parent}; {' '.join(DEVICES)}; {cards or 'no card'}"
+    )
+
+
+def _chosen(config, option, names):
+    patterns = config.getoption(option)
+    for pattern in patterns or []:
+        if not fnmatch.filter(names, pattern):
+            raise pytest.UsageError(f"{option} {pattern} matches none of: {', '.join(names)}")
+    return [name for name in names if any(fnmatch.fnmatch(name, p) for p in patterns or ["*"])]
+
+
+def pytest_generate_tests(metafunc):
+    if "scheme" in metafunc.fixturenames:
+        names = _chosen(metafunc.config, "--scheme", [s.name for s in tensorkem.schemes()])
+        for mark in metafunc.definition.iter_markers("schemes"):
+            names = [name for name in names if any(fnmatch.fnmatch(name, p) for p in mark.args)]
+        metafunc.parametrize("scheme", names)
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", _chosen(metafunc.config, "--device", DEVICES))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "schemes(*patterns): runs for these schemes only")
+
+
+def _repeats_in_emulator(item):
+    """The emulator is slow: one set of each kind gets every test, and the others get one."""
+    scheme = getattr(item, "callspec", None) and item.callspec.params.get("scheme")
+    general = not item.get_closest_marker("schemes")
+    return scheme and general and scheme not in THOROUGH and "any_batch_size" not in item.name
+
+
+def pytest_collection_modifyitems(config, items):
+    """With --device, leave out the tests that use none of those devices."""
+    if EMULATED and not config.option.long:
+        items[:] = [item for item in items if not _repeats_in_emulator(item)]
+    if config.getoption("--device"):
+        with_card = set(CARDS) & set(_chosen(config, "--device", DEVICES))
+        wanted = {"device", "card"} if with_card else {"device"}
+        items[:] = [item for item in items if wanted & set(item.fixturenames)]
+
+
+@pytest.fixture
+def kem(scheme, device):
+    return tensorkem.KEM(scheme, device)
+
+
+@pytest.fixture
+def reference(scheme):
+    """The CPU, which the known answers vouch for: its best build, since that is the quickest."""
+    return tensorkem.KEM(scheme, "cpu")
+
+
+@pytest.fixture(scope="session")
+def card():
+    if not CARDS:
+        pytest.skip("needs a card, or the emulated library")
+    return CARDS[0]
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    default = ROOT.parent / "shared"
+    folder = Path(os.environ.get("TENSORKEM_TEST_DATA", default)).resolve()
+    if not (folder / "vectors").is_dir():
+        missing(f"the test vectors, which are not in {folder}: set TENSORKEM_TEST_DATA")
+    return folder
+
+
+@pytest.fixture
+def model(scheme, test_data, monkeypatch):
+    """The scheme's readable definition."""
+    monkeypatch.syspath_prepend(test_data / "models")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    families = map(importlib.import_module, ["ml_kem", "saber", "scabbard", "ntru", "frodo", "lac"])
+    return next(family.SCHEMES[scheme] for family in families if scheme in family.SCHEMES)
+
+
+@pytest.fixture(scope="session")
+def openssl():
+    """Runs OpenSSL 3.5 or later, the first with ML-KEM, and gives its standard output."""
+    program = os.environ.get("TENSORKEM_OPENSSL", "openssl")
+
+    def run(*arguments, **options):
+        done = subprocess.run([program, *map(str, arguments)], capture_output=True, **options)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        return done.stdout
+
+    if not shutil.which(program) or b"ML-KEM" not in run("list", "-kem-algorithms"):
+        missing("OpenSSL 3.5 or later: set TENSORKEM_OPENSSL")
+    return run
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """An empty working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def pytest_ignore_collect(collection_path, config):
+    """These use no `device`, and need libraries that a card's machine may lack."""
+    return (
+        config.option.device and collection_path.name in ("keys", "service", "iot", "promises")
+    ) or None

@@ -1,0 +1,102 @@
+// After a call, no secret is left in the library's buffers, freed or kept. Host scratch, and the
+// emulator's card and page-locked memory, all come from the aligned `new` that this file replaces.
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <unordered_set>
+
+#include "exchange.hpp"
+
+namespace {
+
+struct Heap {
+  std::mutex mutex;
+  std::map<void*, size_t> live;
+  std::vector<unsigned char> freed;
+};
+
+Heap& heap() {
+  static Heap& state = *new Heap;
+  return state;
+}
+
+using Words = std::unordered_set<uint64_t>;
+
+template <class Visit>
+void for_each_word(const void* data, size_t bytes, Visit visit) {
+  for (size_t at = 0; at + 8 <= bytes; ++at) {
+    uint64_t word = 0;
+    std::memcpy(&word, static_cast<const char*>(data) + at, 8);
+    if (word != 0) visit(word);
+  }
+}
+
+// The runs of eight bytes that only a secret would hold.
+Words secrets_of(const Exchange& exchange) {
+  Words words;
+  for (const Rows* rows : {&exchange.seeds, &exchange.coins, &exchange.sent}) {
+    for_each_word(rows->bytes.data(), rows->bytes.size(), [&](uint64_t w) { words.insert(w); });
+  }
+  for (const Rows* rows : {&exchange.pk, &exchange.ct}) {  // Some coins are published as a salt.
+    for_each_word(rows->bytes.data(), rows->bytes.size(), [&](uint64_t w) { words.erase(w); });
+  }
+  return words;
+}
+
+// Looks in what has been freed since the last time, and in what is still allocated.
+size_t count_left(const Words& secrets) {
+  // A card's wipe is queued, and the emulator runs a queue only when something waits for it.
+  if (void* byte = nullptr; tkem_allocate(&byte, 1, TKEM_CUDA(0)) == TKEM_OK) {
+    tkem_free(byte, 1, TKEM_CUDA(0));
+  }
+  const std::lock_guard lock(heap().mutex);
+  size_t found = 0;
+  const auto count = [&](uint64_t word) { found += secrets.count(word); };
+  for_each_word(heap().freed.data(), heap().freed.size(), count);
+  for (const auto& [data, bytes] : heap().live) for_each_word(data, bytes, count);
+  heap().freed.clear();
+  return found;
+}
+
+TEST(Residue, CallsLeaveNoSecret) {
+  for (const char* scheme : {"ML-KEM-512", "Kyber512-90s", "LightSable", "LAC-128", "X-Wing"}) {
+    Exchange exchange(scheme, TENSORKEM_TEST_DEVICE, 2);
+    exchange.keygen();
+    exchange.encaps();
+    exchange.decaps();
+    EXPECT_EQ(count_left(secrets_of(exchange)), 0) << scheme;
+  }
+}
+
+// This also shows that the search finds a secret that is there.
+TEST(Residue, ATableHoldsItsKeysUntilItIsDestroyed) {
+  Exchange exchange("ML-KEM-512", TENSORKEM_TEST_DEVICE, 2);
+  exchange.keygen();
+  tkem_keys* table = nullptr;
+  require_ok(tkem_keys_create(&table, exchange.kem(), TKEM_SECRET_KEYS, 1));
+  require_ok(tkem_keys_append(table, nullptr, &exchange.sk.in, nullptr));
+  EXPECT_GT(count_left(secrets_of(exchange)), 0);
+  tkem_keys_destroy(table);
+  EXPECT_EQ(count_left(secrets_of(exchange)), 0);
+}
+
+}  // namespace
+
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  void* data = nullptr;
+  if (posix_memalign(&data, static_cast<size_t>(alignment), bytes) != 0) throw std::bad_alloc();
+  std::memset(data, 0, bytes);
+  const std::lock_guard lock(heap().mutex);
+  heap().live[data] = bytes;
+  return data;
+}
+
+void operator delete(void* data, std::align_val_t /*alignment*/) noexcept {
+  const std::lock_guard lock(heap().mutex);
+  const auto* bytes = static_cast<const unsigned char*>(data);
+  heap().freed.insert(heap().freed.end(), bytes, bytes + heap().live[data]);
+  heap().live.erase(data);
+  std::free(data);
+}
