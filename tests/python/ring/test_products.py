@@ -116,8 +116,9 @@ def test_shapes_with_kernels_of_their_own(device, name, n, rows):
 
 @pytest.mark.parametrize("left_type", [np.int8, np.uint16])
 @pytest.mark.parametrize("right_type", [np.int8, np.uint16])
-def test_matmul_in_whole_eights_over_several_tiles(device, left_type, right_type):
-    left, right = drawn(0, left_type, 33, 8, 136), drawn(1, right_type, 136, 72)
+@pytest.mark.parametrize("depth", [136, 144, 176])
+def test_matmul_in_whole_vectors_over_several_tiles(device, left_type, right_type, depth):
+    left, right = drawn(0, left_type, 33, 8, depth), drawn(1, right_type, depth, 72)
     expected = left.astype(np.int64) @ right.astype(np.int64) % 32768
     assert_same(ring.matmul(left, right, q=32768, device=device), expected)
 

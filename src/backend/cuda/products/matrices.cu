@@ -2,8 +2,8 @@
 //
 // A first kernel arranges the right operand as the tensor cores take it. In the second, a warp
 // makes a tile of the result. The instruction's k and columns are permuted so that every load and
-// store is eight adjacent numbers. If the right operand is shared, the rows of all items form one
-// tall matrix.
+// store is 16 adjacent bytes. If the right operand is shared, the rows of all items form one tall
+// matrix.
 #include <cstring>
 
 #include "backend/cuda/borrowed.hpp"
@@ -55,6 +55,13 @@ constexpr int kTileColumns = 64;
 constexpr int kStepDepth = 32;
 constexpr int kChunkSteps = 2;
 
+// Where in a chunk this lane's eight values of k begin, for its step 0 or 1. Beside a narrow left
+// operand the two steps are adjacent, so that they are one load.
+TKEM_DEVICE int depth_in_chunk(int step, bool narrow_left) {
+  const int t = lane_id() % 4;
+  return narrow_left ? 16 * t + 8 * step : kStepDepth * step + 8 * t;
+}
+
 // The right operand for one step of one tile: for each limb, the B fragments of eight instructions,
 // two to a vector.
 template <class Right>
@@ -86,10 +93,13 @@ struct ArrangeKernel {
         reinterpret_cast<const typename Right::Number*>(stage.right.rows[group]);
     const auto column =
         static_cast<int>(tile % tiling.column_tiles * kTileColumns + lane_id() / 4 * 8);
+    const auto step = static_cast<int>(id % tiling.steps);
+    const int first = (step - step % kChunkSteps) * kStepDepth +
+                      depth_in_chunk(step % kChunkSteps, stage.left.narrow);
     Right rows[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const uint32_t k = id % tiling.steps * kStepDepth + lane_id() % 4 * 8 + i;
+      const uint32_t k = first + i;
       rows[i] = Right::template load<false>(right + k * stage.columns, column,
                                             k < stage.depth ? static_cast<int>(stage.columns) : 0);
     }
@@ -111,11 +121,12 @@ static TKEM_DEVICE_CALL uint32_t residue(const ring::Modulus& modulus, int64_t v
   return modulus.reduce(value);
 }
 
-// `Aligned` says that the rows of the left operand and of the result are made of whole eights.
+// `Aligned` says that the rows of the left operand and of the result are multiples of 16 bytes.
 template <class Left, class Right, bool Aligned>
 struct MatrixProductKernel {
-  static constexpr int kThreads =
-      128;  // Two blocks fit, so one's start overlaps the other's products.
+  // Two blocks fit, so one's start overlaps the other's products.
+  static constexpr int kThreads = 128;
+  static constexpr bool kNarrowLeft = sizeof(typename Left::Number) == 1;
   static constexpr int kWeights = Left::kLimbs + Right::kLimbs - 1;  // 1, 256 and 65536.
   static constexpr int kBands = kWeights == 3 || !Aligned ? 1 : 2;   // Of 16 rows each.
   static constexpr int kTileRows = 16 * kBands;
@@ -126,10 +137,9 @@ struct MatrixProductKernel {
 
   // Operands are loaded a chunk of steps before their use. A thread holds its own part of the left
   // one, and its share of the right one on the way to shared memory.
-  static constexpr int kSteps = kChunkSteps;
-  static constexpr int kVectors = kSteps * sizeof(Arranged<Right>) / sizeof(uint4) / kThreads;
+  static constexpr int kVectors = kChunkSteps * sizeof(Arranged<Right>) / sizeof(uint4) / kThreads;
   struct Chunk {
-    Left left[kSteps][2 * kBands];
+    Left left[kChunkSteps][2 * kBands];
     uint4 right[kVectors];
   };
 
@@ -149,7 +159,7 @@ struct MatrixProductKernel {
 
   TKEM_DEVICE void operator()() const {
     // A block's warps share their columns, and neighbouring blocks their rows.
-    __shared__ Arranged<Right> buffers[2][kSteps];
+    __shared__ Arranged<Right> buffers[2][kChunkSteps];
     const uint32_t row_block = blockIdx.x / tiling.column_tiles;
     const uint32_t column_tile = blockIdx.x % tiling.column_tiles;
     const uint32_t group = row_block / row_blocks();
@@ -172,28 +182,25 @@ struct MatrixProductKernel {
         chunk.right[i] = reinterpret_cast<const uint4*>(right + first)[i * kThreads + threadIdx.x];
       }
 #pragma unroll
-      for (int i = 0; i < kSteps * 2 * kBands; ++i) {
-        const int step = i % kSteps;
-        chunk.left[step][i / kSteps] = Left::template load<Aligned>(
-            left[i / kSteps], (first + step) * kStepDepth + 8 * t, stage.depth);
-      }
+      for (int i = 0; i < 2 * kBands; ++i)
+        load_left(chunk.left[0][i], chunk.left[1][i], left[i], first * kStepDepth);
       return chunk;
     };
 
     Sums sums = {};
     Chunk next = load(0);
-    for (uint32_t first = 0; first < tiling.steps; first += kSteps) {
+    for (uint32_t first = 0; first < tiling.steps; first += kChunkSteps) {
       const Chunk chunk = next;
-      Arranged<Right>* const buffer = buffers[first / kSteps % 2];
+      Arranged<Right>* const buffer = buffers[first / kChunkSteps % 2];
 #pragma unroll
       for (int i = 0; i < kVectors; ++i)
         reinterpret_cast<uint4*>(buffer)[i * kThreads + threadIdx.x] = chunk.right[i];
-      if (first + kSteps < tiling.steps) next = load(first + kSteps);
+      if (first + kChunkSteps < tiling.steps) next = load(first + kChunkSteps);
       __syncthreads();
       if (warp_row >= tiling.group_rows) continue;
       if (first % kExactSteps == 0 && first != 0) shrink(sums);
 #pragma unroll
-      for (int step = 0; step < kSteps; ++step) add_step(sums, chunk.left[step], buffer[step]);
+      for (int step = 0; step < kChunkSteps; ++step) add_step(sums, chunk.left[step], buffer[step]);
     }
     __syncthreads();
     constexpr size_t kWarpBytes = sizeof buffers / (kThreads / kWarp);
@@ -213,6 +220,21 @@ struct MatrixProductKernel {
     const uint32_t place = min(row, tiling.group_rows - 1);
     const auto rows = static_cast<uint32_t>(stage.rows);
     return reinterpret_cast<Number*>(items[group + place / rows]) + place % rows * length;
+  }
+
+  // This lane's numbers of a row, for the two steps of the chunk that begins at `start`.
+  TKEM_DEVICE void load_left(Left& early, Left& late, const typename Left::Number* row,
+                             int start) const {
+    const int first = start + depth_in_chunk(0, kNarrowLeft);
+    const auto end = static_cast<int>(stage.depth);
+    if constexpr (Aligned && kNarrowLeft) {
+      const uint4 both = first < end ? *reinterpret_cast<const uint4*>(row + first) : uint4{};
+      early = {{both.x, both.y}};
+      late = {{both.z, both.w}};
+    } else {
+      early = Left::template load<Aligned>(row, first, end);
+      late = Left::template load<Aligned>(row, start + depth_in_chunk(1, kNarrowLeft), end);
+    }
   }
 
   TKEM_DEVICE static void add_step(Sums& sums, const Left (&left)[2 * kBands],
@@ -311,8 +333,8 @@ void launch_matrix_product(const ring::MultiplyMatrices& whole, const Batch& bat
           adds};
       launch(kernel, kernel.blocks() * kernel.kThreads, batch);
     };
-    (stage.depth | stage.columns) % 8 == 0 ? multiply(std::true_type{})
-                                           : multiply(std::false_type{});
+    const size_t row_bytes = stage.depth * sizeof(typename Left::Number) | stage.columns * 2;
+    row_bytes % 16 == 0 ? multiply(std::true_type{}) : multiply(std::false_type{});
   }
 }
 
