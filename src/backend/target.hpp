@@ -29,8 +29,8 @@ struct Batch {
 // A stage is a plain struct of parameters and views, with a `validate()` that refuses wrong sizes.
 //
 // On the CPU rows have any alignment, and nothing past their end may be touched. On a card each
-// operand of the call and each scratch row starts on a 16-byte boundary, and may be read up to
-// the next one; the stage queues its kernels and does not wait.
+// operand of the call and each scratch row starts on a 16-byte boundary, unless its scheme asks for
+// less, and may be read up to the next one; the stage queues its kernels and does not wait.
 template <Target On, class Stage>
 void execute(const Stage& stage, const Batch& batch);
 

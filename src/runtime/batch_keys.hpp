@@ -3,7 +3,7 @@
 
 #include "core/secret.hpp"
 #include "runtime/device.hpp"
-#include "schemes/scheme.hpp"
+#include "runtime/key_kind.hpp"
 
 namespace tensorkem {
 
@@ -12,7 +12,7 @@ namespace tensorkem {
 class BatchKeys {
  public:
   // Adds the keys to the job, as its next operand.
-  BatchKeys(Job& job, const Scheme& scheme, tkem_key_kind kind, const tkem_input* packed);
+  BatchKeys(Job& job, const KeyKind& kind, const tkem_input* packed);
 
   // For the recipe.
   [[nodiscard]] Key in(const Views& views) const { return {views[slot_], expansion_, checked_}; }
@@ -23,8 +23,7 @@ class BatchKeys {
   void prepare_one(Target cpu);
 
   Job& job_;
-  const Scheme& scheme_;
-  bool secret_;
+  KeyKind kind_;
   const tkem_input* packed_;
   Slot slot_;
   SecretBuffer memory_;

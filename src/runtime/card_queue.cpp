@@ -15,10 +15,10 @@ constexpr size_t kUnderfilledItems = 8;  // For each multiprocessor.
 
 bool needs_alignment(const Operand& operand, const Out& rows) {
   const size_t bits = reinterpret_cast<uintptr_t>(rows.data) | rows.stride;
-  return rows && !operand.any_alignment && bits % Tile::kRowAlignment != 0;
+  return rows && bits % operand.alignment != 0;
 }
 
-// Kernels load 16 bytes at a time, so rows that start elsewhere pass through scratch.
+// Rows that start where the kernels cannot take them pass through scratch.
 void cook_aligned(const Job& job, Tile& tile, const Views& given) {
   const auto operands = job.operands();
   Views aligned = given;
@@ -75,7 +75,6 @@ void queue_on_card(const Job& job, const Range& range, const Views& views, Out s
   const size_t even = divide_up(range.count, divide_up(range.count, fit));
   const CardScratch scratch(card, stream, even, footprint);
 
-  if (status) card.zero(status, range.count, stream);
   for (size_t done = 0; done < range.count; done += scratch.items()) {
     batch.count = std::min(scratch.items(), range.count - done);
     batch.first = range.first + done;
@@ -83,6 +82,8 @@ void queue_on_card(const Job& job, const Range& range, const Views& views, Out s
     for (Slot slot = 0; slot < Views::kCapacity; ++slot) part[slot] = views[slot].skip(done);
     Tile tile(Target::kCuda, batch, {status[done], 1, status.stride}, scratch.data(), footprint);
     try {
+      // As a stage, this takes no launch of its own in a small batch.
+      if (status) tile.run(Fill{TKEM_ITEM_OK, tile.status()});
       cook_aligned(job, tile, part);
     } catch (...) {
       cuda::forget_fused();

@@ -95,8 +95,11 @@ Slot Job::optional_input(const char* name, const tkem_input* rows, size_t width,
 Slot Job::index(const tkem_input* rows) {
   const size_t width = rows != nullptr ? rows->width : 8;
   require(width == 4 || width == 8, "index: expected integers of 4 or 8 bytes, got ", width);
-  const Slot slot = optional_input("index", rows, width, Secrecy::kPublic);
-  operands_[slot].any_alignment = true;
+  return aligned_to(1, optional_input("index", rows, width, Secrecy::kPublic));
+}
+
+Slot Job::aligned_to(size_t alignment, Slot slot) {
+  operands_[slot].alignment = alignment;
   return slot;
 }
 

@@ -19,7 +19,7 @@ struct Operand {
   tkem_place place = TKEM_HOST;
   bool written = false;
   Secrecy secrecy = Secrecy::kPublic;
-  bool any_alignment = false;  // Whether the kernels can take it as it lies.
+  size_t alignment = Tile::kRowAlignment;  // What the kernels need of its rows.
 
   [[nodiscard]] bool shared() const { return rows.stride == 0; }
   [[nodiscard]] bool secret() const { return secrecy == Secrecy::kSecret; }
@@ -69,6 +69,8 @@ class Job {
   Slot optional_input(const char* name, const tkem_input* rows, size_t width, Secrecy secrecy);
   // Optional signed integers of 4 or 8 bytes.
   Slot index(const tkem_input* rows);
+  // For an operand of which the recipe's kernels need less than usual.
+  Slot aligned_to(size_t alignment, Slot slot);
 
   // For recipes that need it. Its seed is drawn when the job starts.
   const Randomness& randomness(std::string_view purpose) { return randomness_.emplace(purpose); }

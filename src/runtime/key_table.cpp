@@ -37,15 +37,13 @@ Out indexed(Out rows, Out numbers) {
 
 }  // namespace
 
-KeyTable::KeyTable(const Scheme& scheme, std::shared_ptr<const Device> device, tkem_key_kind kind,
-                   bool expand)
-    : scheme_(scheme), device_(std::move(device)), kind_(kind) {
-  const Sizes& sizes = scheme.sizes();
-  const bool secret = kind == TKEM_SECRET_KEYS;
-  packed_bytes_ = secret ? sizes.secret_key : sizes.public_key;
-  expansion_bytes_ = !expand ? 0 : secret ? sizes.secret_expansion : sizes.public_expansion;
-  expansion_offset_ = round_up(packed_bytes_, Tile::kRowAlignment);
-  row_bytes_ = expansion_offset_ + expansion_bytes_ + 1;
+KeyTable::KeyTable(const KeyKind& kind, std::shared_ptr<const Device> device, bool expand)
+    : kind_(kind),
+      device_(std::move(device)),
+      packed_bytes_(kind.packed_bytes()),
+      expansion_bytes_(expand ? kind.expansion_bytes() : 0),
+      expansion_offset_(round_up(packed_bytes_, Tile::kRowAlignment)),
+      row_bytes_(expansion_offset_ + expansion_bytes_ + 1) {
   for (const cuda::Card* card : device_->cards()) replicas_[card->place()] = {};
 }
 
@@ -107,13 +105,9 @@ void KeyTable::run(Job& job, Slot index, const KeyedRecipe& recipe) const {
 }
 
 void KeyTable::check_keys(const tkem_input* packed, const tkem_call* call) {
-  const bool secret = kind_ == TKEM_SECRET_KEYS;
   Job job(Operation::kOther, call, true);
-  const Slot keys =
-      job.input("keys", packed, packed_bytes_, secret ? Secrecy::kSecret : Secrecy::kPublic);
-  job.set_recipe([&](Tile& tile, const Views& views) {
-    secret ? scheme_.check_secret(tile, views[keys]) : scheme_.check_public(tile, views[keys]);
-  });
+  const Slot keys = job.input("keys", packed, packed_bytes_, kind_.secrecy());
+  job.set_recipe([&](Tile& tile, const Views& views) { kind_.check(tile, views[keys]); });
   require_on_host(job.status());
   if (replicas_.empty() && job.count() != 0) replicas_[device_->place_for(job)] = {};
   device_->run(job);
@@ -159,7 +153,6 @@ void KeyTable::store(const RowNumbers& rows, const tkem_input* packed, const tke
   const tkem_input numbers{rows.data(), rows.size(), sizeof(uint32_t)};
   const std::vector<uint8_t> filler(packed != nullptr ? 1 : row_bytes_, packed != nullptr ? 1 : 0);
   const tkem_input ending{filler.data(), 1, filler.size()};
-  const Secrecy secrecy = kind_ == TKEM_SECRET_KEYS ? Secrecy::kSecret : Secrecy::kPublic;
 
   for (const auto& replica : replicas_) {
     const tkem_place place = replica.first;
@@ -178,7 +171,8 @@ void KeyTable::store(const RowNumbers& rows, const tkem_input* packed, const tke
 
     Job job(Operation::kOther, &plain, true);
     const Slot number = job.index(&numbers);
-    const Slot key = job.optional_input("keys", keys ? &*keys : nullptr, packed_bytes_, secrecy);
+    const Slot key =
+        job.optional_input("keys", keys ? &*keys : nullptr, packed_bytes_, kind_.secrecy());
     const Slot end = job.shareable_input("ending", &ending, ending.width, Secrecy::kPublic);
     job.set_recipe([&](Tile& tile, const Views& views) {
       const Out where = row_numbers(tile);
@@ -190,8 +184,7 @@ void KeyTable::store(const RowNumbers& rows, const tkem_input* packed, const tke
       }
       if (views[key] && expansion_bytes_ != 0) {
         const Out expansion = tile.scratch(expansion_bytes_);
-        kind_ == TKEM_SECRET_KEYS ? scheme_.expand_secret(tile, expansion, views[key])
-                                  : scheme_.expand_public(tile, expansion, views[key]);
+        kind_.expand(tile, expansion, views[key]);
         tile.run(Copy{{expansion}, row.slice(expansion_offset_, expansion_bytes_)});
       }
       tile.run(Copy{{views[end]}, row.last(ending.width)});

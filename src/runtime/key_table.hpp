@@ -7,7 +7,7 @@
 
 #include "runtime/buffer.hpp"
 #include "runtime/device.hpp"
-#include "schemes/scheme.hpp"
+#include "runtime/key_kind.hpp"
 
 namespace tensorkem {
 
@@ -18,11 +18,9 @@ class KeyTable {
  public:
   static constexpr size_t kMaxRows = UINT32_MAX;
 
-  KeyTable(const Scheme& scheme, std::shared_ptr<const Device> device, tkem_key_kind kind,
-           bool expand);
+  KeyTable(const KeyKind& kind, std::shared_ptr<const Device> device, bool expand);
 
-  [[nodiscard]] const Scheme& scheme() const { return scheme_; }
-  [[nodiscard]] tkem_key_kind kind() const { return kind_; }
+  [[nodiscard]] const KeyKind& kind() const { return kind_; }
   [[nodiscard]] size_t size() const { return size_; }
 
   // Returns the index of the first new row.
@@ -51,9 +49,8 @@ class KeyTable {
   void store(const RowNumbers& rows, const tkem_input* packed, const tkem_call* call);
   void wait_for_cards() const;
 
-  const Scheme& scheme_;
+  KeyKind kind_;
   std::shared_ptr<const Device> device_;
-  tkem_key_kind kind_;
   size_t packed_bytes_;
   size_t expansion_bytes_;
   size_t expansion_offset_;

@@ -36,6 +36,9 @@ struct Sizes {
 
   size_t public_expansion = 0;
   size_t secret_expansion = 0;
+
+  // Encapsulation writes to a card's rows with this alignment in place, and to others by a copy.
+  size_t ciphertext_alignment = Tile::kRowAlignment;
 };
 
 // A key as a caller gave it, or as a prepared table holds it.

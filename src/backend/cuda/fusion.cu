@@ -22,8 +22,8 @@ struct Seeded {
 };
 
 using Task =
-    std::variant<HashTask, Seeded<DrawCoins>, Seeded<SpoilFailures>, Copy, RequireEqual, Select,
-                 mlkem::ExpandMatrix, mlkem::DeriveKeys, mlkem::Encrypt, mlkem::Decrypt>;
+    std::variant<HashTask, Seeded<DrawCoins>, Seeded<SpoilFailures>, Copy, Fill, RequireEqual,
+                 Select, mlkem::ExpandMatrix, mlkem::DeriveKeys, mlkem::Encrypt, mlkem::Decrypt>;
 
 struct FusedKernel {
   static constexpr int kKinds = std::variant_size_v<Task>;
@@ -78,6 +78,10 @@ struct FusedKernel {
 
   TKEM_DEVICE static void run(const Copy& stage, uint32_t item, Share /*block*/) {
     copy_parts(stage, {item, lane_id(), kWarp});
+  }
+
+  TKEM_DEVICE static void run(const Fill& stage, uint32_t item, Share /*block*/) {
+    fill_row(stage, {item, lane_id(), kWarp});
   }
 
   TKEM_DEVICE static void run(const RequireEqual& stage, uint32_t item, Share /*block*/) {
@@ -191,6 +195,7 @@ template bool fuse(const Hash&, const Batch&);
 template bool fuse(const DrawCoins&, const Batch&);
 template bool fuse(const SpoilFailures&, const Batch&);
 template bool fuse(const Copy&, const Batch&);
+template bool fuse(const Fill&, const Batch&);
 template bool fuse(const RequireEqual&, const Batch&);
 template bool fuse(const Select&, const Batch&);
 template bool fuse(const mlkem::ExpandMatrix&, const Batch&);

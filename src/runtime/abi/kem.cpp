@@ -69,9 +69,10 @@ tkem_result tkem_encaps(const tkem_kem* kem, const tkem_output* ciphertexts,
     const Scheme& scheme = required(kem, "kem").scheme;
     const Sizes& size = scheme.sizes();
     Job job(is_one_key(public_keys) ? Operation::kEncapsPrepared : Operation::kEncaps, call, true);
-    const Slot ct = job.output("ciphertexts", ciphertexts, size.ciphertext, kPublic);
+    const Slot ct = job.aligned_to(size.ciphertext_alignment, job.output("ciphertexts", ciphertexts,
+                                                                         size.ciphertext, kPublic));
     const Slot ss = job.output("shared secrets", shared_secrets, size.shared_secret, kSecret);
-    BatchKeys pk(job, scheme, TKEM_PUBLIC_KEYS, public_keys);
+    BatchKeys pk(job, KeyKind(scheme, TKEM_PUBLIC_KEYS), public_keys);
     const Slot given = job.optional_input("coins", coins, size.encaps_coins, kSecret);
     const Randomness& random = job.randomness("encaps");
     job.set_recipe([&](Tile& tile, const Views& v) {
@@ -90,7 +91,7 @@ tkem_result tkem_decaps(const tkem_kem* kem, const tkem_output* shared_secrets,
     const Sizes& size = scheme.sizes();
     Job job(is_one_key(secret_keys) ? Operation::kDecapsPrepared : Operation::kDecaps, call, true);
     const Slot ss = job.output("shared secrets", shared_secrets, size.shared_secret, kSecret);
-    BatchKeys sk(job, scheme, TKEM_SECRET_KEYS, secret_keys);
+    BatchKeys sk(job, KeyKind(scheme, TKEM_SECRET_KEYS), secret_keys);
     const Slot ct = job.input("ciphertexts", ciphertexts, size.ciphertext, kPublic);
     const Randomness& random = job.randomness("decaps");
     job.set_recipe([&](Tile& tile, const Views& v) {

@@ -11,13 +11,14 @@ struct tkem_keys : KeyTable {
 namespace {
 
 const Scheme& scheme_of(const tkem_keys* keys, tkem_key_kind wanted) {
-  if (required(keys, "keys").kind() != wanted) {
+  const KeyKind& kind = required(keys, "keys").kind();
+  if (!kind.is(wanted)) {
     fail(TKEM_INVALID_ARGUMENT,
          wanted == TKEM_PUBLIC_KEYS
              ? "encapsulation needs a table of public keys, got secret keys"
              : "decapsulation needs a table of secret keys, got public keys");
   }
-  return keys->scheme();
+  return kind.scheme();
 }
 
 }  // namespace
@@ -30,7 +31,7 @@ tkem_result tkem_keys_create(tkem_keys** keys, const tkem_kem* kem, tkem_key_kin
       fail(TKEM_INVALID_ARGUMENT, "unknown kind of key ", static_cast<int>(kind));
     }
     const auto& [scheme, device] = required(kem, "kem");
-    *keys = new tkem_keys(scheme, device, kind, expand != 0);
+    *keys = new tkem_keys(KeyKind(scheme, kind), device, expand != 0);
   });
 }
 
@@ -62,7 +63,9 @@ tkem_result tkem_encaps_prepared(const tkem_keys* keys, const tkem_output* ciphe
     const Scheme& scheme = scheme_of(keys, TKEM_PUBLIC_KEYS);
     const Sizes& size = scheme.sizes();
     Job job(Operation::kEncapsPrepared, call, true);
-    const Slot ct = job.output("ciphertexts", ciphertexts, size.ciphertext, Secrecy::kPublic);
+    const Slot ct =
+        job.aligned_to(size.ciphertext_alignment,
+                       job.output("ciphertexts", ciphertexts, size.ciphertext, Secrecy::kPublic));
     const Slot ss =
         job.output("shared secrets", shared_secrets, size.shared_secret, Secrecy::kSecret);
     const Slot given = job.optional_input("coins", coins, size.encaps_coins, Secrecy::kSecret);

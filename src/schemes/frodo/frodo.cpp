@@ -36,7 +36,8 @@ struct Variant {
             .pke_keygen_coins = seed_se_bytes() + kSeedABytes,
             .pke_encrypt_coins = seed_se_bytes(),
             .pke_message_coins = p.message_bytes(),
-            .public_expansion = key_bytes()};  // The key's hash. A is too large to keep.
+            .public_expansion = key_bytes(),  // The key's hash. A is too large to keep.
+            .ciphertext_alignment = 8};       // For its hash. The 640 sets' size is 8 modulo 16.
   }
 };
 

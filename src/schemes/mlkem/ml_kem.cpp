@@ -31,13 +31,14 @@ constexpr Sizes sizes_of(const Parameters& p) {
           .secret_expansion = p.matrix_bytes()};
 }
 
+template <class View>
 struct DecapsulationKey {
-  In s_hat;
-  In ek;
-  In h;
-  In z;
+  View s_hat;
+  View ek;
+  View h;
+  View z;
 
-  DecapsulationKey(const Parameters& p, In dk)
+  DecapsulationKey(const Parameters& p, View dk)
       : s_hat(dk.first(p.vector_bytes())),
         ek(dk.slice(s_hat.width, p.vector_bytes() + kSeedBytes)),
         h(dk.last(2 * kSeedBytes).first(kSeedBytes)),
@@ -51,10 +52,13 @@ class MlKem : public Scheme {
 
   // Algorithm 16.
   void keygen(Tile& tile, Out ek, Out dk, In coins) const override {
-    const Out h = tile.open_scratch(kSeedBytes);
-    pke_keygen(tile, ek, dk.first(p_.vector_bytes()), coins.first(kSeedBytes));
-    tile.run(Hash{kH, {ek}, {h}});
-    tile.run(Copy{{ek, h, coins.last(kSeedBytes)}, dk.from(p_.vector_bytes())});
+    const DecapsulationKey parts(p_, dk);
+    pke_keygen(tile, ek, parts.s_hat, coins.first(kSeedBytes));
+    tile.together([&] {
+      tile.run(Hash{kH, {ek}, {parts.h}});
+      tile.run(Copy{{ek}, parts.ek});
+      tile.run(Copy{{coins.last(kSeedBytes)}, parts.z});
+    });
   }
 
   // Algorithm 17, with the check of section 7.2.

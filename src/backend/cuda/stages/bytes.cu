@@ -41,9 +41,7 @@ struct FillKernel {
 
   TKEM_DEVICE void operator()() const {
     const Team team = teams.own();
-    if (team.item >= teams.count) return;
-    for (size_t i = team.member; i < stage.to.width; i += team.size)
-      stage.to[team.item][i] = stage.value;
+    if (team.item < teams.count) fill_row(stage, team);
   }
 };
 
@@ -113,6 +111,7 @@ void execute<Target::kCuda>(const Copy& stage, const Batch& batch) {
 
 template <>
 void execute<Target::kCuda>(const Fill& stage, const Batch& batch) {
+  if (fuse(stage, batch)) return;
   const Teams teams(batch, stage.to.width);
   launch(FillKernel{stage, teams}, teams.threads(), batch);
 }

@@ -55,6 +55,11 @@ TKEM_DEVICE void copy_parts(const Copy& stage, const Team& team) {
   }
 }
 
+TKEM_DEVICE void fill_row(const Fill& stage, const Team& team) {
+  uint8_t* const to = stage.to[team.item];
+  for (size_t i = team.member; i < stage.to.width; i += team.size) to[i] = stage.value;
+}
+
 template <class Unit>
 TKEM_DEVICE Unit unit_at(const In& rows, uint32_t item, uint32_t i) {
   return reinterpret_cast<const Unit*>(rows[item])[i];

@@ -1,0 +1,39 @@
+// A scheme's public keys or its secret keys, for code that treats the two alike.
+#pragma once
+
+#include "runtime/job.hpp"
+#include "schemes/scheme.hpp"
+
+namespace tensorkem {
+
+class KeyKind {
+ public:
+  KeyKind(const Scheme& scheme, tkem_key_kind kind)
+      : scheme_(scheme), secret_(kind == TKEM_SECRET_KEYS) {}
+
+  [[nodiscard]] const Scheme& scheme() const { return scheme_; }
+  [[nodiscard]] bool is(tkem_key_kind kind) const { return secret_ == (kind == TKEM_SECRET_KEYS); }
+  [[nodiscard]] const char* name() const { return secret_ ? "secret keys" : "public keys"; }
+  [[nodiscard]] Secrecy secrecy() const { return secret_ ? Secrecy::kSecret : Secrecy::kPublic; }
+
+  [[nodiscard]] size_t packed_bytes() const {
+    return secret_ ? scheme_.sizes().secret_key : scheme_.sizes().public_key;
+  }
+  [[nodiscard]] size_t expansion_bytes() const {
+    return secret_ ? scheme_.sizes().secret_expansion : scheme_.sizes().public_expansion;
+  }
+
+  void check(Tile& tile, In keys) const {
+    secret_ ? scheme_.check_secret(tile, keys) : scheme_.check_public(tile, keys);
+  }
+  void expand(Tile& tile, Out expansion, In keys) const {
+    secret_ ? scheme_.expand_secret(tile, expansion, keys)
+            : scheme_.expand_public(tile, expansion, keys);
+  }
+
+ private:
+  const Scheme& scheme_;
+  bool secret_;
+};
+
+}  // namespace tensorkem
