@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -26,6 +27,22 @@ Source: TypeAlias = str | os.PathLike[str] | bytes
 _ARCHIVES = (".gz", ".zip", ".npz")
 _HEAD_BYTES = 1 << 18
 _LARGEST_FORTRAN_ARRAY = 1 << 28
+_KEY_AS_TEXT = re.compile(
+    r"-----BEGIN|^(0x)?[0-9a-f:\s]{64,}$|^[a-z0-9+/\s]{43,}=+\s*$|^[a-z0-9+/\s]{256,}$",
+    re.IGNORECASE,
+)
+
+
+def _open(path: str) -> BinaryIO:
+    try:
+        return Path(path).open("rb")
+    except OSError:
+        if not _KEY_AS_TEXT.search(path):
+            raise
+    # The system's error would quote the key.
+    raise KeyFileError(
+        "no such file, and its name looks like a key: give a path or, in Python, bytes"
+    )
 
 
 class _Replayed(io.RawIOBase):
@@ -123,11 +140,9 @@ class Reader:
         elif os.fspath(source) == "-":
             self.name = "standard input"
             yield sys.stdin.buffer
-        elif "-----BEGIN" in os.fspath(source):  # The error for a missing file would quote the key.
-            raise TypeError("expected a path, got PEM text: pass a file's content as bytes")
         else:
             self.name = os.fspath(source)
-            with Path(source).open("rb") as file:
+            with _open(self.name) as file:
                 facts = os.fstat(file.fileno())
                 self.size = facts.st_size if stat.S_ISREG(facts.st_mode) else None
                 yield file

@@ -208,5 +208,25 @@ def test_passwords(tmp_path):
 def test_a_key_does_not_show_itself():
     assert repr(SK) == f"{SK}" == "<ML-KEM-768 private key>"
     assert pickle.loads(pickle.dumps(SK)).seed == SK.seed
-    with pytest.raises(TypeError, match="as bytes"):
-        keys.load(PRIVATE_PEM)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        PRIVATE_PEM,
+        SK.seed.hex(),
+        SK.hex(":"),
+        *(base64.b64encode(k).decode() for k in (SK, SK.seed)),
+    ],
+    ids=range(5),
+)
+def test_a_key_in_place_of_its_path_is_not_quoted(key):
+    with pytest.raises(keys.KeyFileError, match=r"^no such file, and its name looks like a key"):
+        keys.load(key)
+
+
+def test_a_file_may_be_named_by_a_digest(scratch):
+    keys.save(name := "0" * 64, PK, format="pem")
+    assert keys.load(name) == PK
+    with pytest.raises(FileNotFoundError):
+        keys.load(scratch / "absent")
