@@ -66,7 +66,9 @@ def main() -> None:
     """Run a command. An error is one line on standard error, with status 2 for usage, else 1."""
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     # Unwinding, unlike dying, removes half-written files.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(ending) is signal.SIG_DFL:  # `nohup` has one ignored.
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         status = app(prog_name="tensorkem", standalone_mode=False)
         sys.stdout.flush()

@@ -13,7 +13,6 @@ import typer
 from .. import registry
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cpu:avx2, cuda, cuda:1 or cuda:0,cuda:1.")]
 
 
 def examples(*lines: str) -> str:
@@ -28,6 +27,19 @@ def usage_errors() -> Iterator[None]:
         yield
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def _usable(device: str) -> str:
+    """Refuses a device before the command has asked for a password or used up an attempt."""
+    from .. import KEM
+
+    with usage_errors():
+        return KEM(device=device).device
+
+
+Device = Annotated[
+    str, typer.Option(callback=_usable, help="auto, cpu, cpu:avx2, cuda, cuda:1 or cuda:0,cuda:1.")
+]
 
 
 def find_schemes(names: Sequence[str], allow_all: bool = True) -> list[registry.Scheme]:

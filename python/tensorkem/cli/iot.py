@@ -106,8 +106,7 @@ def gateway(
                 stack, fleet, service, ca=service_ca, certificate=certificate, key=key
             )
         else:
-            with usage_errors():
-                kems = LocalKems(KEM(fleet.scheme, device))
+            kems = LocalKems(KEM(fleet.scheme, device))
         connection = stack.enter_context(_connect(fleet, True, kems, refresh, broker, broker_ca))
         from ..iot.programs import run_gateway
 

@@ -57,7 +57,7 @@ class Run(ExitStack):
     def keygen(
         self, scheme: Scheme, count: int, public: str, secret: str, password: Password
     ) -> None:
-        kem = self._kem(scheme)
+        kem = KEM(scheme, self._device)
         public_file = self._output(public, Shape(scheme, "public"))
         secret_file = self._output(secret, Shape(scheme, "secret"), password)
         for n in _steps(count, chunk_rows(scheme)):
@@ -78,7 +78,7 @@ class Run(ExitStack):
         shared_secret: str | None,
     ) -> None:
         keys = self.enter_context(Reader(public, scheme=scheme, kind="public"))
-        kem = self._kem(keys.scheme)
+        kem = KEM(keys.scheme, self._device)
         first = self._first(keys)
         if count and len(first.rows) > 1:
             raise KeyFileError(f"{keys.name}: holds several keys, and -n is for one")
@@ -104,7 +104,7 @@ class Run(ExitStack):
     ) -> None:
         keys = self.enter_context(Reader(secret, scheme=scheme, kind="secret", password=password))
         items = self.enter_context(Reader(ciphertext, scheme=keys.scheme, kind="ciphertext"))
-        kem = self._kem(keys.scheme)
+        kem = KEM(keys.scheme, self._device)
         secrets = self._secrets(shared_secret, keys.scheme)
         sk = self._first(keys).rows
         shared = len(sk) == 1
@@ -127,10 +127,6 @@ class Run(ExitStack):
         for chunk in reader:
             output.write(Chunk(public_part(reader.scheme, chunk.rows)) if strip else chunk)
             self._show(reader.position, reader.size)
-
-    def _kem(self, scheme: Scheme) -> KEM:
-        with usage_errors():
-            return KEM(scheme, self._device)
 
     @staticmethod
     def _first(keys: Reader) -> Chunk:

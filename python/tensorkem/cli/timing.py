@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from .. import ResearchSchemeWarning
-from .common import AsJson, duration_text, examples, find_schemes, print_json, print_table
+from .common import AsJson, Device, duration_text, examples, find_schemes, print_json, print_table
 
 EXAMPLES = examples("tensorkem timing", "tensorkem timing ML-KEM-768 --device cuda --batch 512")
 
 
 def timing(
     names: Annotated[list[str] | None, typer.Argument(help="By default ML-KEM-768.")] = None,
-    device: Annotated[str, typer.Option(help="cpu, cpu:avx512, cuda or cuda:1.")] = "cpu",
+    device: Device = "cpu",
     batch: Annotated[int, typer.Option(min=1, max=4096, help="Items a call.")] = 8,
     seconds: Annotated[float, typer.Option(min=0, help="Time for each test.")] = 5,
     as_json: AsJson = False,

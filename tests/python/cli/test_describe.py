@@ -48,6 +48,7 @@ def test_selftest_notices_a_wrong_answer():
         (["selftest", "ML-KEM-786"], "ML-KEM-768"),
         (["bench", "--batch", "0"], "--batch"),
         (["bench", "--device", "tpu"], "tpu"),
+        (["timing", "--device", "tpu"], "tpu"),
     ],
 )
 def test_wrong_usage_is_one_line_and_status_2(arguments, message):

@@ -82,7 +82,7 @@ def test_a_failed_write_leaves_no_file():
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_no_file(number):
     command = ["keygen", "-n", "1000000", "--public", "pk.bin", "--secret", "sk.bin"]
     with subprocess.Popen(

@@ -38,6 +38,7 @@ def test_an_attempt_through_files(enrolled, scratch, monkeypatch):
     puf(*DEVICE, "--id", "sensor-1", "--server-key", "server.pk", "--out", "hello")
     challenge()
     puf(*DEVICE, "--in", "challenge", "--readout", "reads.npy", "--out", "answer")
+    puf("verify", *SERVER, "--in", "answer", "--out", "test", "--device", "tpu", status=2)
     assert "distance: 0" in puf("verify", *SERVER, "--in", "answer", "--out", "test").stdout
     puf("verify", *SERVER, "--in", "answer", "--out", "again")
     assert (scratch / "again").read_bytes() == (scratch / "test").read_bytes()
