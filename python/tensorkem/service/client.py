@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -30,7 +31,7 @@ __all__ = [
 T = TypeVar("T")
 P = ParamSpec("P")
 File: TypeAlias = str | os.PathLike[str] | None
-_Send: TypeAlias = Callable[[str, dict[str, Any], float], Awaitable[Any]]
+_Send: TypeAlias = Callable[[str, bytes, float], Awaitable[Any]]
 
 _UNSAFE_TO_REPEAT = ("CreateKey", "RotateKey", "EnrollDevice", "ForgetDevice")
 _PASSING = (Code.UNAVAILABLE, Code.RESOURCE_EXHAUSTED)
@@ -44,6 +45,13 @@ def _refusal(error: Any) -> ServiceError:
     if code is Code.RESOURCE_EXHAUSTED and ("too large" in details or "larger than" in details):
         code = Code.TOO_LARGE
     return ServiceError(code, details)
+
+
+def _authorization(token: str) -> str:
+    """A token that was read from a file may have a byte order mark and a line break."""
+    if not (found := re.fullmatch(r"\ufeff?\s*([!-~]+)\s*", token)):
+        raise ValueError("token: expected one word of ASCII, as `admin token create` prints it")
+    return f"Bearer {found[1]}"
 
 
 class _Connection:
@@ -65,6 +73,7 @@ class _Connection:
 
         `timeout` bounds each request with its retries, of which there are up to `attempts` - 1.
         """
+        self._metadata = (("authorization", _authorization(token)),)
         if tls is None:
             tls = bool(ca or certificate) or not is_loopback(split_address(address)[0])
         options = [
@@ -80,21 +89,19 @@ class _Connection:
             self._channel = self._grpc.secure_channel(address, credentials, options)
         else:
             self._channel = self._grpc.insecure_channel(address, options)
-        self._metadata = (("authorization", f"Bearer {token.strip()}"),)
         self._timeout, self._attempts = timeout, attempts
         self._stubs: dict[str, Any] = {}
 
     def _stub(self, method: str) -> Any:
         if method not in self._stubs:
-            request, reply = wire.codecs(method)
             channel, path = self._channel, f"/{wire.SERVICE.full_name}/{method}"
             kind = channel.stream_stream if method.endswith("Stream") else channel.unary_unary
-            self._stubs[method] = kind(path, request.encode, reply.decode)
+            self._stubs[method] = kind(path, response_deserializer=wire.codecs(method)[1].decode)
         return self._stubs[method]
 
-    def _send(self, method: str, fields: dict[str, Any], deadline: float) -> Any:
+    def _send(self, method: str, request: bytes, deadline: float) -> Any:
         timeout = deadline - time.monotonic()
-        return self._stub(method)(fields, timeout=timeout, metadata=self._metadata)
+        return self._stub(method)(request, timeout=timeout, metadata=self._metadata)
 
     def _pause_or_raise(
         self, error: ServiceError, method: str, attempt: int, deadline: float
@@ -181,10 +188,10 @@ class Client(_Connection):
         self.close()
 
     def _exchange(self, method: str, fields: dict[str, Any]) -> Any:
-        deadline = time.monotonic() + self._timeout
+        request, deadline = wire.codecs(method)[0].encode(fields), time.monotonic() + self._timeout
         for attempt in itertools.count():
             try:
-                return self._send(method, fields, deadline)
+                return self._send(method, request, deadline)
             except grpc.RpcError as error:
                 time.sleep(self._pause_or_raise(_refusal(error), method, attempt, deadline))
         return None
@@ -227,10 +234,10 @@ class AsyncClient(_Connection):
     async def _exchange(
         self, method: str, fields: dict[str, Any], send: _Send | None = None
     ) -> Any:
-        deadline = time.monotonic() + self._timeout
+        request, deadline = wire.codecs(method)[0].encode(fields), time.monotonic() + self._timeout
         for attempt in itertools.count():
             try:
-                return await (send or self._send)(method, fields, deadline)
+                return await (send or self._send)(method, request, deadline)
             except grpc.RpcError as error:
                 pause = self._pause_or_raise(_refusal(error), method, attempt, deadline)
             except ServiceError as error:
@@ -265,13 +272,13 @@ class Stream:
         is_streamed = f"{method}Stream" in wire.SERVICE.methods_by_name
         return self._client._exchange(method, fields, self._send if is_streamed else None)
 
-    async def _send(self, method: str, fields: dict[str, Any], deadline: float) -> Any:
+    async def _send(self, method: str, request: bytes, deadline: float) -> Any:
         if (call := self._idle.pop(method, None)) is None or call.done():
             call = self._client._stub(f"{method}Stream")(metadata=self._client._metadata)
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 with suppress(asyncio.InvalidStateError):  # It has ended, and reading says why.
-                    await call.write(fields)
+                    await call.write(request)
                 if (reply := await call.read()) is grpc.aio.EOF:
                     raise ServiceError(Code.UNAVAILABLE, "the server has ended the stream")
             self._idle.setdefault(method, call)

@@ -1,6 +1,6 @@
 """The clients' operations. Each is a generator that yields requests and is sent their replies."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from .model import DEFAULT_SCHEME, Batch, Code, KeyInfo, PufReply, ServiceError
 T = TypeVar("T")
 Plan: TypeAlias = Generator[tuple[str, dict[str, Any]], Any, T]
 Rows: TypeAlias = NDArray[np.uint8] | Sequence[bytes] | bytes
+Ids: TypeAlias = Iterable[str] | str
 
 _MESSAGE_BYTES = (4 << 20) - 4096  # gRPC's default limit, less room for the small fields.
 _ID_BYTES = 520  # 128 characters of UTF-8.
@@ -20,7 +21,9 @@ _ID_BYTES = 520  # 128 characters of UTF-8.
 
 def _rows(items: Rows) -> NDArray[np.uint8]:
     if not isinstance(items, np.ndarray):
-        listed = [items] if isinstance(items, bytes | bytearray) else items
+        listed = [items] if isinstance(items, bytes | bytearray | memoryview) else items
+        if any(isinstance(item, str) for item in listed):
+            raise TypeError("expected bytes, got text: decode hex or base64 first")
         if len(set(map(len, listed))) > 1:
             raise ValueError("expected items of one size")
         width = len(listed[0]) if listed else 0
@@ -28,6 +31,11 @@ def _rows(items: Rows) -> NDArray[np.uint8]:
     if items.dtype != np.uint8 or items.ndim not in (1, 2):
         raise TypeError(f"expected uint8 rows, got {items.dtype} with shape {items.shape}")
     return np.atleast_2d(items)
+
+
+def _ids(ids: Ids) -> list[str]:
+    """A lone id is one item, as lone bytes are."""
+    return [ids] if isinstance(ids, str) else list(ids)
 
 
 def _public_keys(items: Rows, scheme: str) -> NDArray[np.uint8]:
@@ -75,6 +83,13 @@ def _in_pieces(
     return Batch.joined(parts)
 
 
+def _no_encapsulations(scheme: str) -> Plan[Batch]:
+    """A request cannot say this: to the server, an empty field is an absent one."""
+    yield from ()
+    arrays = dict.fromkeys(("statuses", "ciphertexts", "shared_secrets"), b"")
+    return _batch({"scheme": scheme, "version": 0, **arrays})
+
+
 def _reply_bytes(scheme: str) -> int:
     sizes = find_scheme(scheme)
     return sizes.ciphertext_bytes + sizes.shared_secret_bytes + 1
@@ -84,14 +99,24 @@ def _key(method: str, **fields: Any) -> Plan[KeyInfo]:
     return KeyInfo(**(yield method, fields))
 
 
+def _key_file(key: bytes | str) -> bytes:
+    """Unlike `bytes`, this does not take a number for a key of zeros."""
+    return key.encode() if isinstance(key, str) else memoryview(key).tobytes()
+
+
 def create_key(
-    name: str, scheme: str = "", *, secret_key: bytes = b"", public_key: bytes = b"", pool: int = 0
+    name: str,
+    scheme: str = "",
+    *,
+    secret_key: bytes | str = b"",
+    public_key: bytes | str = b"",
+    pool: int = 0,
 ) -> Plan[KeyInfo]:
-    """Make a key, by default of ML-KEM-768, or import `secret_key`: raw bytes or a key file.
+    """Make a key, by default of ML-KEM-768, or import `secret_key`: raw bytes or a file's content.
 
     Other schemes than ML-KEM need their `public_key` with it.
     """
-    pair = {"secret_key": bytes(secret_key), "public_key": bytes(public_key)}
+    pair = {"secret_key": _key_file(secret_key), "public_key": _key_file(public_key)}
     return _key("CreateKey", name=name, scheme=scheme, pool=pool, **pair)
 
 
@@ -147,8 +172,10 @@ def encapsulate_to(
 ) -> Plan[Batch]:
     """Encapsulate once to each public key, or `count` times to the only one."""
     rows = _public_keys(public_keys, scheme)
-    if not len(rows) or (count and len(rows) != 1):
-        raise ValueError(f"expected {'one key' if count else 'keys'}, got {len(rows)}")
+    if count and len(rows) != 1:
+        raise ValueError(f"count: it goes with one key, got {len(rows)}")
+    if not len(rows):
+        return _no_encapsulations(scheme)
 
     def fields(piece: slice) -> dict[str, Any]:
         keys = rows if count else rows[piece]
@@ -158,8 +185,10 @@ def encapsulate_to(
     return _in_pieces("Encapsulate", count or len(rows), item_bytes, fields)
 
 
-def encapsulate_to_ids(ids: Sequence[str], scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
+def encapsulate_to_ids(ids: Ids, scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
     """Encapsulate once to each registered public key."""
+    if not (ids := _ids(ids)):
+        return _no_encapsulations(scheme)
     item_bytes = max(_ID_BYTES, _reply_bytes(scheme))
     return _in_pieces(
         "Encapsulate", len(ids), item_bytes, lambda s: {"scheme": scheme, "ids": ids[s]}
@@ -176,9 +205,9 @@ def decapsulate(name: str, ciphertexts: Rows, *, version: int = 0) -> Plan[Batch
     return _in_pieces("Decapsulate", len(rows), rows.shape[1] or 1, fields)
 
 
-def register(ids: Sequence[str], public_keys: Rows, scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
+def register(ids: Ids, public_keys: Rows, scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
     """Store public keys under ids. The statuses name those that were invalid, and left out."""
-    rows = _public_keys(public_keys, scheme)
+    ids, rows = _ids(ids), _public_keys(public_keys, scheme)
     if len(ids) != len(rows):
         raise ValueError(f"expected a key for each of {len(ids)} ids, got {len(rows)}")
 
@@ -188,8 +217,9 @@ def register(ids: Sequence[str], public_keys: Rows, scheme: str = DEFAULT_SCHEME
     return _in_pieces("RegisterPublicKeys", len(rows), rows.shape[1] + _ID_BYTES, fields)
 
 
-def forget(ids: Sequence[str], scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
+def forget(ids: Ids, scheme: str = DEFAULT_SCHEME) -> Plan[Batch]:
     """Remove registered public keys."""
+    ids = _ids(ids)
     return _in_pieces(
         "ForgetPublicKeys", len(ids), _ID_BYTES, lambda s: {"scheme": scheme, "ids": ids[s]}
     )

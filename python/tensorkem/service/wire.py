@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
 
 _FILES = descriptor_pb2.FileDescriptorSet.FromString(
     Path(__file__).with_name("service.binpb").read_bytes()
@@ -23,6 +24,11 @@ _PACKED_FIELDS = ("public_keys", "ciphertexts", "shared_secrets")
 _WORTH_A_VIEW = 32 << 10
 _MOST_FIELDS = 16  # More are a list of ids, which protobuf reads faster.
 _VARINT, _SIZED = 0, 2  # Wire types.
+_EXPECTED = {
+    FieldDescriptor.TYPE_STRING: "text",
+    FieldDescriptor.TYPE_BYTES: "bytes",
+    FieldDescriptor.TYPE_UINT32: "an integer from 0 to 2^32 - 1",
+}
 
 
 def _varint(value: int) -> bytes:
@@ -54,7 +60,7 @@ class Codec:
         for name, tag in self._tags.items():
             if (rows := small.pop(name, None)) is not None and rows.size:
                 pieces += bytes([tag]), _varint(rows.size), np.ascontiguousarray(rows).data
-        return b"".join([self.message_type(**small).SerializeToString(), *pieces])
+        return b"".join([self._message(small).SerializeToString(), *pieces])
 
     def decode(self, data: bytes) -> dict[str, Any]:
         """A packed field may be a view of `data`. A damaged message raises `DecodeError`."""
@@ -66,6 +72,23 @@ class Codec:
 
     def fields_of(self, message: Any) -> dict[str, Any]:
         return {name: getattr(message, name) for name in self._names}
+
+    def _message(self, fields: dict[str, Any]) -> Any:
+        """protobuf's own error does not name the field, and may quote its value."""
+        try:
+            return self.message_type(**fields)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+        name = next(name for name, value in fields.items() if not self._takes(name, value))
+        expected = _EXPECTED[self.message_type.DESCRIPTOR.fields_by_name[name].type]
+        raise kind(f"{name}: expected {expected}")
+
+    def _takes(self, name: str, value: Any) -> bool:
+        try:
+            self.message_type(**{name: value})
+        except (TypeError, ValueError):
+            return False
+        return True
 
     def _split(self, data: memoryview) -> tuple[bytes, dict[str, memoryview]]:
         """The message without its packed fields, and those. It leaves the unusual to protobuf."""

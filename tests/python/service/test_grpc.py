@@ -42,7 +42,7 @@ def test_the_descriptor_is_that_of_the_proto_file(tmp_path):
 
 def test_batches_are_split_to_fit_both_grpc_and_the_server(client):
     public, secret = keys.generate("ML-KEM-512")
-    assert client.create_key("k", secret_key=secret.pem().encode()).public_key == public
+    assert client.create_key("k", secret_key=secret.pem()).public_key == public
     made = client.encapsulate("k", 12_000)
     assert distinct_rows(made.shared_secrets) == 12_000
     assert_same(tensorkem.KEM(made.scheme).decaps(secret, made.ciphertexts), made.shared_secrets)
@@ -52,10 +52,9 @@ def test_batches_are_split_to_fit_both_grpc_and_the_server(client):
 
 def test_a_wide_scheme_is_split_without_the_right_to_read(client, server, tenant):
     client.create_key("k", "ML-KEM-1024")
-    with Client(
-        server.grpc, server.store.accounts.create_token(tenant, 60, ["encapsulate"])[1]
-    ) as c:
-        assert distinct_rows(c.encapsulate("k", 7000).shared_secrets) == 7000
+    _, token = server.store.accounts.create_token(tenant, 60, ["encapsulate"])
+    with Client(server.grpc, token) as narrow:
+        assert distinct_rows(narrow.encapsulate("k", 7000).shared_secrets) == 7000
 
 
 @pytest.mark.parametrize(
@@ -159,9 +158,8 @@ def test_small_requests_merge_and_stay_apart(server, token, web):
     assert counter(web, "batches") - before < 300
     for i, reply in enumerate(replies):
         assert reply.statuses.tolist() == [i % 7 == 0]
-        assert np.array_equal(KEM.decaps(sk[i], reply.ciphertexts), reply.shared_secrets) == bool(
-            i % 7
-        )
+        opened = KEM.decaps(sk[i], reply.ciphertexts)
+        assert np.array_equal(opened, reply.shared_secrets) == (i % 7 != 0)
 
 
 def test_a_pool_hands_each_entry_out_once(client, web):
@@ -225,3 +223,42 @@ def test_streams_health_and_reflection(client, server, token):
         assert health.status == health.SERVING
         reflected = ProtoReflectionDescriptorDatabase(channel)
         assert reflected.FindFileContainingSymbol("tensorkem.v1.Kem").package == "tensorkem.v1"
+
+
+def test_a_lone_id_is_not_taken_for_its_letters(client):
+    pk = KEM.keygen(3).public_key
+    client.register(iter("ab"), pk[:2])
+    client.register("ab", memoryview(pk[2]))
+    assert client.encapsulate_to_ids("ab").statuses.tolist() == [0]
+    assert client.forget("ab").statuses.tolist() == [0]
+    assert client.encapsulate_to_ids(["a", "b", "ab"]).statuses.tolist() == [0, 0, 2]
+
+
+def test_no_keys_give_no_results(client):
+    for made in client.encapsulate_to([]), client.encapsulate_to_ids([]):
+        assert (made.ciphertexts.shape, made.shared_secrets.shape) == ((0, 1088), (0, 32))
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda c: c.create_key("k", "ML-KEM-768", secret_key=64), TypeError, "bytes-like"),
+        (lambda c: c.create_key("k", pool=-1), ValueError, "pool: expected an integer from 0"),
+        (lambda c: c.get_key(5), TypeError, "name: expected text"),
+        (lambda c: c.encapsulate("k", 2.5), TypeError, "count: expected an integer"),
+        (lambda c: c.forget([1, 2]), TypeError, "ids: expected text"),
+        (lambda c: c.enroll_device(bytes(16), "secret"), TypeError, "enrolment: expected bytes$"),
+        (lambda c: c.decapsulate("k", "AAAA"), TypeError, "decode hex or base64"),
+    ],
+)
+def test_the_client_names_a_wrong_argument(client, call, error, message):
+    with pytest.raises(error, match=message):
+        call(client)
+    assert client.list_keys() == []
+
+
+def test_a_token_as_it_comes_from_a_file(server, token):
+    with Client(server.grpc, f"\ufeff{token}\r\n") as client:
+        assert client.list_keys() == []
+    with pytest.raises(ValueError, match="token: expected one word"):
+        Client(server.grpc, f"{token}\n{token}")
