@@ -15,6 +15,7 @@ from .readouts import ReadoutError, Reads
 
 MIN_READS = 15
 MIN_POOL = 2048
+_MAX_POOL = 1 << 27  # More than the largest set of reads can give.
 _FURTHEST_READ = 0.15
 _BLOCK = 32
 
@@ -57,11 +58,14 @@ class Enrolment:
         return _HEADER.pack(_MAGIC, self.masked, len(self.cells)) + zlib.compress(body, 1)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes, *, max_cells: int = _MAX_POOL) -> Self:
+        """A cell takes 13 bytes once it is unpacked, however few it takes in `data`."""
         if len(data) < _HEADER.size or not data.startswith(_MAGIC):
             raise ValueError("not a PUF enrolment of version 1")
         _, masked, count = _HEADER.unpack_from(data)
-        layout = np.dtype([(name, kind, (min(count, 1 << 27),)) for name, kind in _COLUMNS.items()])
+        if count > max_cells:
+            raise ValueError(f"{count:,} cells pass the limit of {max_cells:,}: enrol a region")
+        layout = np.dtype([(name, kind, (count,)) for name, kind in _COLUMNS.items()])
         try:
             body = zlib.decompressobj().decompress(data[_HEADER.size :], layout.itemsize + 1)
         except zlib.error:

@@ -19,12 +19,13 @@ from .. import registry
 from ..errors import InvalidKeyError
 from ..kem import KEM
 from .enrolment import Enrolment
-from .seeds import CELLS, SearchResult, ball_size, search
+from .seeds import CELLS, MAX_RANKS, SearchResult, ball_size, search
 
 SUITES = ("LightSaber", "Saber", "FireSaber", "ML-KEM-512", "ML-KEM-768", "ML-KEM-1024")
 """Suite 1 comes first."""
 LIFETIME = 30.0
 LONGEST_SEARCH = 20.0
+LONGEST_BACK_OFF = 900.0
 
 _HELLO = struct.Struct(">BB16s16sI")
 _VERSION = 1
@@ -38,7 +39,7 @@ class RefusedError(ValueError):
 
 def back_off_seconds(failures: int) -> float:
     """How long to wait after so many failures in a row."""
-    return 0.0 if failures < 3 else min(2.0 ** min(failures - 3, 10), 900.0)
+    return 0.0 if failures < 3 else min(2.0 ** min(failures - 3, 10), LONGEST_BACK_OFF)
 
 
 def suite_of(scheme: str) -> int:
@@ -173,11 +174,9 @@ class Responder:
     def _keys(self, k0: bytes) -> tuple[tuple[bytes, bytes], tuple[bytes, bytes]]:
         kem = _kem(self.scheme)
         # Saber's matrix comes from the transcript, so that the key holds no hash of the response.
-        coins = (self.transcript + self.seed + _f(k0, "reject", self.seed))[
-            -kem.keygen_coin_bytes :
-        ]
+        coins = self.transcript + self.seed + _f(k0, "reject", self.seed)
         ephemeral = coins_from(self.entropy, "epk", kem.keygen_coin_bytes)
-        return kem.keygen(coins=coins), kem.keygen(coins=ephemeral)
+        return kem.keygen(coins=coins[-kem.keygen_coin_bytes :]), kem.keygen(coins=ephemeral)
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,12 +194,14 @@ class Query:
         if not 0 < time_limit <= LONGEST_SEARCH:
             raise ValueError(f"time_limit: expected up to {LONGEST_SEARCH:g} s, got {time_limit}")
         if self.error_rates is not None:
-            options |= {
-                "error_rates": self.error_rates,
-                "max_candidates": min(ball_size(radius), 1 << 62),
-            }
-            radius = max(radius, _FARTHEST_LIKELY_SEED)
-        return search(self.base, self.public_key, self.scheme, radius, time_limit, **options)
+            budget = min(ball_size(radius), MAX_RANKS)
+            options |= {"error_rates": self.error_rates, "max_candidates": budget}
+        distance = self.max_distance(radius)
+        return search(self.base, self.public_key, self.scheme, distance, time_limit, **options)
+
+    def max_distance(self, radius: int) -> int:
+        """How far the seeds of such a search may lie."""
+        return radius if self.error_rates is None else max(radius, _FARTHEST_LIKELY_SEED)
 
 
 @dataclass(repr=False)
@@ -239,7 +240,7 @@ class Attempt:
         """`server_key` is the secret key of the suite and the version that the hello names."""
         entropy = entropy or os.urandom(32)
         parsed = Hello.parse(hello)
-        k0 = _kem(parsed.scheme).decaps(bytes(server_key), parsed.ciphertext)
+        k0 = _kem(parsed.scheme).decaps(memoryview(server_key), parsed.ciphertext)
         places = _distinct_places(entropy, len(enrolment.cells))
         body = (
             coins_from(entropy, "nonce", _NONCE) + enrolment.cells[places].astype(">u4").tobytes()

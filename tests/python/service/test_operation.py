@@ -91,6 +91,15 @@ def test_backup_restore_and_the_master_key(scratch):
         assert_same(client.decapsulate("k", ct).shared_secrets, ss)
 
 
+def test_pruning_keeps_a_master_key_that_was_added_for_the_replicas(tmp_path):
+    store = Store(Settings(data=tmp_path))
+    added = store.vault.add()
+    assert store.vault.prune() == 0
+    store.vault.rotate()
+    with store.database.reading() as connection:
+        assert store.vault.current(connection) == added
+
+
 def test_a_device_fault_moves_work_to_the_cpu_visibly(tmp_path, monkeypatch):
     def faulty(*_, **__):
         raise tensorkem.DeviceError("the card fell off the bus")
@@ -116,10 +125,8 @@ def test_a_device_fault_moves_work_to_the_cpu_visibly(tmp_path, monkeypatch):
 
 
 def peak_mebibytes(server):
-    return (
-        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
-        >> 10
-    )
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
 
 
 def test_overload_is_refused_and_memory_stays_flat(tmp_path):
@@ -131,9 +138,8 @@ def test_overload_is_refused_and_memory_stays_flat(tmp_path):
             calls = [client.decapsulate("k", ciphertexts) for _ in range(150)]
             replies = await asyncio.gather(*calls, return_exceptions=True)
             assert len(await client.decapsulate("k", ciphertexts)) == 1000
-            return {getattr(reply, "code", "OK") for reply in replies}, peak_mebibytes(
-                server
-            ) - before
+            codes = {getattr(reply, "code", "OK") for reply in replies}
+            return codes, peak_mebibytes(server) - before
 
     with LocalServer(tmp_path, device="cpu", queue_bytes=4 << 20) as server:
         codes, growth = asyncio.run(flood(server))
@@ -182,3 +188,19 @@ def test_sigterm_drains(tmp_path, workers):
         asyncio.run(scenario(server))
         assert server.process.wait(30) == os.EX_OK
         assert server.store.accounts.listing("usage")[0]["total"] == 7601
+
+
+def test_an_idle_stream_does_not_hold_up_a_drain(tmp_path):
+    async def scenario(server):
+        async with AsyncClient(server.grpc, server.token, attempts=1) as client:
+            with client.stream() as stream:
+                await stream.encapsulate_to(public_key)
+                server.process.terminate()
+                assert await asyncio.to_thread(server.process.wait, 60) == os.EX_OK
+                with pytest.raises(ServiceError) as caught:
+                    await stream.encapsulate_to(public_key)
+                assert caught.value.code is Code.UNAVAILABLE
+
+    public_key = tensorkem.KEM().keygen().public_key
+    with LocalServer(tmp_path, device="cpu", drain_seconds=120) as server:
+        asyncio.run(scenario(server))

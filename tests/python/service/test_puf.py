@@ -1,12 +1,17 @@
+import asyncio
 import time
 from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from tensorkem import puf
+from tensorkem import KEM, DeviceError, puf
 from tensorkem.puf.simulation import synthetic_reads
 from tensorkem.service.client import Client, ServiceError
+from tensorkem.service.server import searches
+from tensorkem.service.server.engine import Engine
+from tensorkem.service.settings import Settings
 
 READS, STRANGER = synthetic_reads(20, seed=1), synthetic_reads(1, seed=2).read(0)
 DEVICE, GATEWAY = bytes(range(16)), bytes(16)
@@ -82,6 +87,49 @@ def test_impostors_neither_pass_nor_block_others_and_must_back_off(client, new_d
     for each in guesses:
         each.result()
     assert passes(client, new_device(), READS.read(2))
+
+
+def test_other_gateways_failures_do_not_lock_a_device_out(
+    client, new_device, server, tenant, monkeypatch
+):
+    def fail_at_64_gateways(seconds_ago):
+        moment = time.time() - seconds_ago
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda: moment)
+            for number in range(1, 65):
+                server.store.devices.count_failure(tenant, DEVICE, number.to_bytes(16))
+
+    fail_at_64_gateways(seconds_ago=901)
+    assert passes(client, new_device(), READS.read(0))
+    fail_at_64_gateways(seconds_ago=0)
+    with refused():
+        passes(client, new_device(), READS.read(0))
+
+
+def test_the_largest_enrolment(client):
+    def enrolment(size):
+        zeros = np.zeros(size, np.uint32)
+        return puf.Enrolment(True, np.arange(size), zeros, zeros, zeros).to_bytes()
+
+    with pytest.raises(ServiceError, match="1,048,577 cells pass the limit"):
+        client.enroll_device(DEVICE, enrolment(2**20 + 1))
+    client.enroll_device(DEVICE, enrolment(2**20))
+
+
+def test_a_search_goes_on_after_a_device_fault(monkeypatch):
+    def faulty(*arguments, device, **options):
+        if device != "cpu":
+            raise DeviceError("the card fell off the bus")
+        return puf.search_many(*arguments, device=device, **options)
+
+    async def search():
+        key = KEM("ML-KEM-512", "cpu").keygen(coins=bytes(64)).public_key
+        query = puf.Query("ML-KEM-512", bytes(32), key, None)
+        return await searches.Searches(settings, engine).submit("token", query)
+
+    monkeypatch.setattr(searches, "search_many", faulty)
+    engine = Engine(settings := Settings(puf_seconds=20), unseal=None)
+    assert (asyncio.run(search()).seed, engine.fault) == (bytes(32), "the card fell off the bus")
 
 
 def test_an_attempt_belongs_to_its_gateway_s_token(client, new_device, server, tenant):

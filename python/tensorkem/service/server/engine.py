@@ -5,7 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from ..store.keys import Version
 from .telemetry import BATCHES, DEGRADED, KEM_SECONDS, log
 
 Rows = NDArray[np.uint8]
+T = TypeVar("T")
 
 
 class Engine:
@@ -48,6 +49,14 @@ class Engine:
 
         return self._run(key.scheme, key.version, len(ciphertexts), work)
 
+    def with_fallback(self, work: Callable[[], T]) -> T:
+        """If the device fails, `work` is called again, and then finds `device` to be the CPU."""
+        try:
+            return work()
+        except (DeviceError, selftest.SelfTestError) as error:
+            self._leave_card(error)
+            return work()
+
     def places(self) -> list[str]:
         """Where its work may run."""
         if self.device != "auto":
@@ -67,11 +76,7 @@ class Engine:
     def _run(self, scheme: str, version: int, count: int, work: Callable[..., Any]) -> Batch:
         BATCHES.inc()
         status, start = np.zeros(count, np.uint8), time.thread_time()
-        try:
-            results = work(self._kem(scheme), status)
-        except (DeviceError, selftest.SelfTestError) as error:
-            self._leave_card(error)
-            results = work(self._kem(scheme), status)
+        results = self.with_fallback(lambda: work(self._kem(scheme), status))
         KEM_SECONDS.inc(time.thread_time() - start)
         return Batch(scheme, version, status, *results)
 

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -39,12 +40,40 @@ def _reply_fields(result: Any) -> dict[str, Any]:
     return {"keys": map(_reply_fields, result[0]), "next_page_token": result[1]}
 
 
+class _Streams:
+    """Reads streams' requests, until a drain ends those that are idle."""
+
+    def __init__(self) -> None:
+        self._waits: set[asyncio.Timeout] = set()
+        self._end: float | None = None
+
+    async def read(self, context: Any) -> Any:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self._end) as wait:
+                self._waits.add(wait)
+                try:
+                    return await context.read()
+                finally:
+                    self._waits.remove(wait)
+        context.set_code(grpc.StatusCode.UNAVAILABLE)
+        context.set_details("the server is stopping")
+        return grpc.aio.EOF
+
+    def end(self) -> None:
+        self._end = asyncio.get_running_loop().time()
+        for wait in self._waits:
+            wait.reschedule(self._end)
+
+
 class _Method:
     """gRPC does not say how large a request is until all of it is in memory. So one is read only
     once it is authenticated, in its tenant's turn, and if one like the last would have room."""
 
-    def __init__(self, core: Core, name: str, route: Route, turns: _Turns) -> None:
-        self._core, self._name, self._route, self._turns = core, name, route, turns
+    def __init__(
+        self, core: Core, name: str, route: Route, turns: _Turns, streams: _Streams
+    ) -> None:
+        self._core, self._name, self._route = core, name, route
+        self._turns, self._streams = turns, streams
         self._request_codec, self._reply_codec = wire.codecs(name)
         self._last_size = 0
 
@@ -69,7 +98,9 @@ class _Method:
 
     async def _answer_each(self, _: object, context: Any) -> None:
         reply = await self._handle("OpenStream", context, lambda _: asyncio.sleep(0, b""))
-        while reply is not None and (request := await context.read()) is not grpc.aio.EOF:
+        while (
+            reply is not None and (request := await self._streams.read(context)) is not grpc.aio.EOF
+        ):
             if reply := await self._handle(self._name, context, partial(self._answer, request)):
                 with self._core.limits.holding(len(reply)):
                     await context.write(reply)
@@ -102,8 +133,11 @@ class GrpcFront:
     def __init__(self, core: Core, puf: Authenticator) -> None:
         settings, by_name = core.settings, {route.method: route for route in routes(core, puf)}
         turns = _Turns(lambda: asyncio.Semaphore(_READS_AT_ONCE))
+        self._streams = _Streams()
         handlers = {
-            name: _Method(core, name, by_name[name.removesuffix("Stream")], turns).handler()
+            name: _Method(
+                core, name, by_name[name.removesuffix("Stream")], turns, self._streams
+            ).handler()
             for name in wire.SERVICE.methods_by_name
         }
         self.server = grpc.aio.server(
@@ -129,6 +163,10 @@ class GrpcFront:
             self.server.add_secure_port(settings.grpc, credentials)
         else:
             self.server.add_insecure_port(settings.grpc)
+
+    async def drain(self, seconds: float) -> None:
+        self._streams.end()
+        await self.server.stop(seconds)
 
     async def set_ready(self, ready: bool) -> None:
         states = health_pb2.HealthCheckResponse

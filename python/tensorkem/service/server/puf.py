@@ -15,6 +15,7 @@ from .telemetry import PUF_OUTCOMES, log
 _MOST_ATTEMPTS = 8192
 _MOST_FOR_A_TOKEN = 1024
 _ID_BYTES = 16
+_MOST_CELLS = 1 << 20  # Every attempt unpacks its device's enrolment.
 
 
 @dataclass
@@ -41,7 +42,9 @@ class Authenticator:
     async def enroll(self, caller: Caller, id: bytes, enrolment: bytes) -> PufReply:
         caller.require("enroll")
         try:
-            image = await self._core.query(Enrolment.from_bytes, enrolment)
+            image = await self._core.query(
+                lambda: Enrolment.from_bytes(enrolment, max_cells=_MOST_CELLS)
+            )
         except ValueError as error:
             raise ServiceError(Code.INVALID_ARGUMENT, f"enrolment: {error}") from None
         await self._core.query(self._devices.enroll, caller, _checked_id(id), image)

@@ -14,7 +14,6 @@ from .engine import Engine
 _NEAR = ball_size(2)
 _TURN_SECONDS = 0.05
 _MOST_TOGETHER = 64
-_FARTHEST_LIKELY_SEED = 20
 
 
 @dataclass(eq=False)
@@ -86,15 +85,16 @@ class Searches:
             [job.query.base for job in jobs],
             [job.query.public_key for job in jobs],
             scheme=query.scheme,
-            max_distance=radius if query.error_rates is None else _FARTHEST_LIKELY_SEED,
+            max_distance=query.max_distance(radius),
             time_limit=max(max(job.deadline for job in jobs) - time.monotonic(), 0.001),
             error_rates=query.error_rates,
             first_rank=rank,
             max_candidates=min(self._turn_size if rank else _NEAR, ball_size(radius) - rank),
-            device=self._engine.device,
             threads=self._threads,
         )
-        results = await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        results = await asyncio.get_running_loop().run_in_executor(
+            self._thread, self._engine.with_fallback, lambda: work(device=self._engine.device)
+        )
         rate = sum(result.candidates for result in results) / results[0].seconds
         self._turn_size = max(round(rate * _TURN_SECONDS), _NEAR)
         return results

@@ -52,7 +52,7 @@ async def _serve(
     await grpc.set_ready(False)
     await asyncio.sleep(min(_NOTICE_SECONDS, core.settings.drain_seconds))
     http.should_exit = True
-    await asyncio.gather(serving, grpc.server.stop(core.settings.drain_seconds))
+    await asyncio.gather(serving, grpc.drain(core.settings.drain_seconds))
     await core.tidy()
 
 

@@ -65,7 +65,8 @@ class Database:
         self.engine = _open(settings)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         config = Config()
-        config.set_main_option("script_location", str(Path(__file__).with_name("migrations")))
+        migrations = str(Path(__file__).with_name("migrations"))
+        config.set_main_option("script_location", migrations.replace("%", "%%"))
         with self.alone() as connection:
             config.attributes["connection"] = connection
             try:

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from ...puf import Attempt, Enrolment, RefusedError, back_off_seconds
+from ...puf.protocol import LONGEST_BACK_OFF
 from ..model import Code, ServiceError
 from .accounts import Caller
 from .database import Database, record
@@ -71,6 +72,9 @@ class Devices:
         with self._database.writing() as connection:
             row = _find(connection, tenant, device)
             failures = row.failures | {gateway.hex(): [_failures(row, gateway) + 1, time.time()]}
+            if len(failures) > _MOST_GATEWAYS:  # Else these would lock the others out for good.
+                recent = time.time() - LONGEST_BACK_OFF
+                failures = {name: each for name, each in failures.items() if each[1] > recent}
             if len(failures) > _MOST_GATEWAYS:
                 raise RefusedError("too many gateways have failed for this device")
             connection.execute(devices.update().filter_by(id=row.id).values(failures=failures))

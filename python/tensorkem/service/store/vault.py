@@ -81,10 +81,10 @@ class Vault:
         return count
 
     def prune(self) -> int:
-        """Erases the master keys that nothing is sealed under."""
+        """Erases the master keys that nothing is sealed under, but not one that awaits `rotate`."""
         with self._database.alone() as connection:
-            used = self.needed(connection)
             keys = self._load()
+            used = self.needed(connection).union(list(keys)[-1:])
             self._save({name: key for name, key in keys.items() if name in used})
             record(connection, "", "admin", "prune master keys", "")
         return len(keys.keys() - used)
