@@ -23,6 +23,7 @@ from ..service.local import LocalServer, self_signed
 from .children import child, hear
 from .service_connections import KEY, Target
 from .service_load import CONNECTIONS, Load, Tally, Transport, run_client
+from .workload import Operation
 
 _ONE_ITEM_IN_FLIGHT = 256
 _WARM_UP_SECONDS = 1.0
@@ -34,7 +35,7 @@ _MEMORY_SAMPLES = 4
 
 class Figure(NamedTuple):
     transport: Transport
-    operation: str
+    operation: Operation
     batch: int
     in_flight: int
     per_second: float
@@ -49,7 +50,7 @@ class Figure(NamedTuple):
 
 class Overload(NamedTuple):
     transport: Transport
-    operation: str
+    operation: Operation
     batch: int
     capacity_per_second: float
     offered_per_second: float
@@ -155,7 +156,8 @@ class _Rig:
 def measure(scheme: str, device: str, workers: int, batch: int, seconds: float) -> Iterator[Figure]:
     """Rates count the items of the requests that ended in the window."""
     loads = _batch_loads(batch, workers)
-    loads += [Load(t, "decaps", 1, lanes) for lanes in (_ONE_ITEM_IN_FLIGHT, 1) for t in Transport]
+    for in_flight in _ONE_ITEM_IN_FLIGHT, 1:
+        loads += [Load(transport, Operation.DECAPS, 1, in_flight) for transport in Transport]
     with ExitStack() as stack:
         rig = _Rig(scheme, device, workers, stack)
         yield from (rig.figure(load, seconds) for load in loads)
@@ -173,5 +175,6 @@ def measure_overload(
 
 
 def _batch_loads(batch: int, workers: int) -> list[Load]:
-    kinds = itertools.product((Transport.HTTP, Transport.GRPC), ("encaps", "decaps"))
+    transports, operations = (Transport.HTTP, Transport.GRPC), (Operation.ENCAPS, Operation.DECAPS)
+    kinds = itertools.product(transports, operations)
     return [Load(*kind, batch, CONNECTIONS * workers) for kind in kinds]

@@ -20,6 +20,7 @@ from ..service.client import Batch, Code, ServiceError
 from ..service.heap import keep_freed_memory
 from .service_connections import KEY, HttpConnection, Lane, Target, open_grpc, open_to
 from .timing import WrongResultError
+from .workload import Operation
 
 CONNECTIONS = 3
 """To its own worker. HTTP needs one for each request in flight, and the rest go anywhere."""
@@ -34,7 +35,7 @@ class Transport(StrEnum):
 
 class Load(NamedTuple):
     transport: Transport
-    operation: str
+    operation: Operation
     batch: int
     in_flight: int
     requests_per_second: float = 0
@@ -95,7 +96,7 @@ class _Run:
         return last
 
     async def _request(self, lane: Lane) -> Batch:
-        if self._load.operation == "encaps":
+        if self._load.operation is Operation.ENCAPS:
             batch = await lane.encapsulate(KEY, self._load.batch)
         else:
             batch = await lane.decapsulate(KEY, self._ciphertexts)

@@ -45,12 +45,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 raise ValueError(f"{path} is of a later tensorkem")
             if not header:
                 separator = max(",;\t|", key=line.count)
-            cells = [
-                cell.strip()
-                for cell in next(
-                    csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), []
-                )
-            ]
+            parsed = csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True)
+            cells = [cell.strip() for cell in next(parsed, [])]
             if not header:
                 names = [cell.lower().replace(" ", "_") for cell in cells]
                 header = names if set(_COLUMNS) <= set(names) else []

@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..service.model import Code, ServiceError
 if TYPE_CHECKING:
     from ..service.client import Client
 
+T = TypeVar("T")
 KeyPair = tuple[bytes, Any]
 """A public key, and a handle on its secret key."""
 
@@ -26,13 +27,12 @@ class Kems(Protocol):
     def destroy_before(self, handle: Any) -> None: ...
 
 
-def _unless_failed(status: Any, *arrays: Any) -> list[Any]:
-    rows = (
-        zip(*(map(bytes, array) for array in arrays), strict=True)
-        if arrays[1:]
-        else map(bytes, *arrays)
-    )
-    return [None if failed else row for failed, row in zip(status.tolist(), rows, strict=True)]
+def _pairs(first: Any, second: Any) -> Iterator[tuple[bytes, bytes]]:
+    return zip(map(bytes, first), map(bytes, second), strict=True)
+
+
+def _unless_failed(status: Any, results: Iterable[T]) -> list[T | None]:
+    return [None if failed else each for failed, each in zip(status.tolist(), results, strict=True)]
 
 
 class LocalKems:
@@ -44,16 +44,17 @@ class LocalKems:
     def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
         status = np.zeros(len(public_keys), np.uint8)
         coins = self._coins(len(status), self._kem.encaps_coin_bytes)
-        return _unless_failed(status, *self._kem.encaps(public_keys, coins=coins, status=status))
+        made = self._kem.encaps(public_keys, coins=coins, status=status)
+        return _unless_failed(status, _pairs(*made))
 
     def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
         status = np.zeros(len(cts), np.uint8)
         keys = handles[0] if all(handle is handles[0] for handle in handles) else handles
-        return _unless_failed(status, self._kem.decaps(keys, cts, status=status))
+        return _unless_failed(status, map(bytes, self._kem.decaps(keys, cts, status=status)))
 
     def new_keys(self, count: int) -> list[KeyPair]:
         pk, sk = self._kem.keygen(coins=self._coins(count, self._kem.keygen_coin_bytes))
-        return list(zip(map(bytes, pk), map(bytes, sk), strict=True))
+        return list(_pairs(pk, sk))
 
     def destroy_before(self, handle: Any) -> None:
         """Nothing holds the earlier keys any more."""
@@ -70,7 +71,7 @@ class ServiceKems:
 
     def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
         batch = self._client.encapsulate_to(public_keys, self._scheme)
-        return _unless_failed(batch.statuses, batch.ciphertexts, batch.shared_secrets)
+        return _unless_failed(batch.statuses, _pairs(batch.ciphertexts, batch.shared_secrets))
 
     def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
         secrets: list[bytes | None] = []
@@ -78,7 +79,7 @@ class ServiceKems:
             items = [ct for _, ct in group]
             try:
                 batch = self._client.decapsulate(self._name, items, version=version)
-                secrets += _unless_failed(batch.statuses, batch.shared_secrets)
+                secrets += _unless_failed(batch.statuses, map(bytes, batch.shared_secrets))
             except ServiceError as error:
                 if error.code not in (Code.FAILED_PRECONDITION, Code.NOT_FOUND):
                     raise

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from .. import KEM
@@ -58,11 +59,7 @@ class Node:
 
     def provision(self, fleet: Fleet, now: float) -> None:
         """Adds, changes and revokes sensors. Those whose psk stays keep their keys."""
-        if (fleet.gateway, fleet.mode, fleet.scheme) != (
-            self.fleet.gateway,
-            self.fleet.mode,
-            self.scheme,
-        ):
+        if replace(fleet, sensors=[]) != replace(self.fleet, sensors=[]):
             raise ValueError("the gateway, mode and scheme of a running fleet cannot change")
         before, self._peers = self._peers, {}
         delays = itertools.count(0, 1 / self.policy.starts_per_second)

@@ -66,9 +66,8 @@ def run_sensor(connection: Connection) -> None:
     node, lines = connection.node, queue.Queue[bytes | None](1000)
 
     def read() -> None:
-        with os.fdopen(
-            os.dup(0), "rb"
-        ) as file:  # Python cannot exit while sys.stdin is being read.
+        # Python cannot exit while sys.stdin itself is being read.
+        with os.fdopen(os.dup(0), "rb") as file:
             while line := file.readline(LARGEST_PAYLOAD + 3):
                 if reading := line.rstrip(b"\r\n"):
                     lines.put(reading)

@@ -209,10 +209,8 @@ class Maker(Peer):
         size = _OFFER_START + NONCE_BYTES + self.node.scheme.public_key_bytes
         if kind != Type.OFFER or not self._is(message, size):
             return False
-        nonce, public_key = (
-            message[_OFFER_START:][:NONCE_BYTES],
-            message[_OFFER_START + NONCE_BYTES : size],
-        )
+        offered = message[_OFFER_START:size]
+        nonce, public_key = offered[:NONCE_BYTES], offered[NONCE_BYTES:]
         if any(epoch and epoch.nonce == nonce for epoch in (self._pending, *self._readable())):
             return True
         asked = self._ask and self._ask.message[HEADER_BYTES:-TAG_BYTES]

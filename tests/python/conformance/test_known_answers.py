@@ -31,9 +31,8 @@ def test_published_cases(kem, test_data):
     vectors = json.loads((test_data / "vectors" / f"{kem.name}.json").read_text())
     for name, size in vectors["sizes"].items():
         assert getattr(kem, name.replace("coins", "coin") + "_bytes") == size
-    assert {int(n): d for n, d in vectors["accumulated"].items()} == selftest.known_digests(
-        kem.name
-    )
+    digests = {int(rounds): digest for rounds, digest in vectors["accumulated"].items()}
+    assert digests == selftest.known_digests(kem.name)
     if not (cases := vectors["cases"]):
         return
     for case in cases:

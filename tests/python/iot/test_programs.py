@@ -30,15 +30,8 @@ def start(broker):
     processes = []
 
     def start(role, *options, **variables):
-        command = [
-            sys.executable,
-            "-m",
-            "tensorkem",
-            role,
-            "--fleet",
-            "fleet.csv",
-            *map(str, options),
-        ]
+        command = [sys.executable, "-m", "tensorkem", role, "--fleet", "fleet.csv"]
+        command += map(str, options)
         with Path(f"{role}.out").open("w") as out, Path(f"{role}.log").open("w") as log:
             streams = {"stdout": out, "stderr": log, "env": os.environ | variables}
             processes.append(subprocess.Popen([*command, "--broker", broker.url], **streams))

@@ -67,7 +67,7 @@ def test_either_side_may_restart_at_any_step(mode, is_gateway, moment):
 
 
 def test_every_altered_byte_is_dropped(keyed):
-    before = dict(keyed.gateway.counts + keyed.sensors.counts), len(keyed.history)
+    dropped, sent = (keyed.gateway.counts + keyed.sensors.counts)["dropped"], len(keyed.history)
     keyed.delays = lambda _: []
     keyed.sensors.send(keyed.ids[0], b"never delivered", keyed.now)
     keyed.run(0.25)
@@ -83,10 +83,8 @@ def test_every_altered_byte_is_dropped(keyed):
         keyed.inject(to_gateway, bytes(16), message)
         forgeries += len(message) + 5
     keyed.run(1)
-    assert (keyed.gateway.counts + keyed.sensors.counts)["dropped"] == forgeries + before[0].get(
-        "dropped", 0
-    )
-    assert len(keyed.history) == before[1] + 1
+    assert (keyed.gateway.counts + keyed.sensors.counts)["dropped"] == dropped + forgeries
+    assert len(keyed.history) == sent + 1
 
 
 def test_a_message_is_bound_to_its_sensor(mode):

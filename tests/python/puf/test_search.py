@@ -17,9 +17,8 @@ SEARCHABLE = pytest.mark.schemes("*Saber", "ML-KEM-*")
 
 
 def flipped(cells, base=BASE):
-    return (int.from_bytes(base, "little") ^ sum(1 << cell for cell in cells)).to_bytes(
-        32, "little"
-    )
+    mask = sum(1 << cell for cell in cells)
+    return (int.from_bytes(base, "little") ^ mask).to_bytes(32, "little")
 
 
 def rank_of(cells):
@@ -91,17 +90,8 @@ def test_every_rank_of_many_searches_is_tried_once(device):
 def test_an_exhaustive_search_counts_the_whole_ball(device, threads):
     distance = 1 if emulated(device) else 2
     for cells, found in ((3,), True), ((1, 2, 3), False):
-        result = puf.search(
-            BASE,
-            key_of(flipped(cells)),
-            "LightSaber",
-            distance,
-            None,
-            True,
-            None,
-            device,
-            threads=threads,
-        )
+        options = {"exhaustive": True, "device": device, "threads": threads}
+        result = puf.search(BASE, key_of(flipped(cells)), "LightSaber", distance, None, **options)
         assert (result.seed is not None, result.candidates) == (found, puf.ball_size(distance))
         assert not result.timed_out
 
