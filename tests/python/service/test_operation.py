@@ -1,13 +1,16 @@
 """Settings, administration, overload and faults."""
 
 import asyncio
+import gc
 import json
 import os
 import re
 import shutil
+import weakref
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -145,6 +148,26 @@ def test_overload_is_refused_and_memory_stays_flat(tmp_path):
         codes, growth = asyncio.run(flood(server))
     assert codes == {"OK", Code.RESOURCE_EXHAUSTED}
     assert growth < 80  # The requests carry 155 MiB, all at once.
+
+
+def test_a_refused_request_is_freed_without_the_collector(tmp_path, request):
+    core, bodies = Core(Settings(data=tmp_path, device="cpu")), weakref.WeakValueDictionary()
+    _, token = core.store.accounts.create_token("acme", 600)
+
+    async def refuse(_):
+        bodies["held"] = body = np.empty(1000)
+        raise ServiceError(Code.RESOURCE_EXHAUSTED, f"no room for {len(body)}")
+
+    async def scenario():
+        try:
+            await core.handle("Decapsulate", f"Bearer {token}", refuse)
+        except ServiceError as error:
+            message = str(error)
+        return message, list(bodies)
+
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    assert asyncio.run(scenario()) == ("no room for 1000", [])
 
 
 def test_replies_that_are_not_read_fill_the_queue(tmp_path):

@@ -73,9 +73,10 @@ class Core:
             outcome = "OK"
             return result
         except Exception as cause:
-            error = self._explained(method, cause)
-            outcome = error.code.name
-            raise error from None
+            code, message = self._explained(method, cause)
+            outcome = code.name
+            # Kept in a variable, the error would tie the request's memory into a reference cycle.
+            raise ServiceError(code, message) from None
         finally:
             count_request(method, outcome, time.perf_counter() - start)
 
@@ -106,17 +107,17 @@ class Core:
             self._database_is_up = False
 
     @staticmethod
-    def _explained(method: str, cause: Exception) -> ServiceError:
+    def _explained(method: str, cause: Exception) -> tuple[Code, str]:
         if isinstance(cause, ServiceError):
-            return cause
+            return cause.code, str(cause)
         if isinstance(cause, DatabaseError):
-            return ServiceError(Code.UNAVAILABLE, "the database is unavailable")
+            return Code.UNAVAILABLE, "the database is unavailable"
         if isinstance(cause, TimeoutError):
-            return ServiceError(Code.DEADLINE_EXCEEDED, "the request ran out of time")
+            return Code.DEADLINE_EXCEEDED, "the request ran out of time"
         if isinstance(cause, MemoryError):
-            return ServiceError(Code.RESOURCE_EXHAUSTED, "the server is short of memory")
+            return Code.RESOURCE_EXHAUSTED, "the server is short of memory"
         log.error("%s failed", method, exc_info=cause)
-        return ServiceError(Code.INTERNAL, "an internal error, which the server has logged")
+        return Code.INTERNAL, "an internal error, which the server has logged"
 
     async def _authenticate(self, authorization: str) -> Caller:
         kind, _, token = authorization.partition(" ")
