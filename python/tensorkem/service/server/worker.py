@@ -18,6 +18,9 @@ from .puf import Authenticator
 from .telemetry import log, log_as_json
 
 _NOTICE_SECONDS = 1  # For balancers to see that it is not ready, and for gRPC to hand calls over.
+_YOUNG_OBJECTS = (
+    20_000  # Above what requests in progress hold, or the collector keeps walking them.
+)
 
 
 async def _serve(
@@ -36,6 +39,7 @@ async def _serve(
     while not (http.started or serving.done()):
         await asyncio.sleep(0.01)
     gc.freeze()  # Or full collections would walk all of the imported libraries, in mid-request.
+    gc.set_threshold(_YOUNG_OBJECTS)
     log.info("ready on %s", " and ".join(core.engine.places()))
     started()
     while not (stop.is_set() or serving.done()):
