@@ -81,11 +81,8 @@ def examine(scheme: str, device: str, batch: int, seconds: float) -> Iterator[Fi
 
     random, count = np.random.default_rng(), _VARIANTS * batch
     pk, sk = kem.keygen(1)
-    public, secret, status = (
-        kem.prepare_public(pk),
-        kem.prepare_secret(sk),
-        np.zeros(batch, np.uint8),
-    )
+    public, secret = kem.prepare_public(pk), kem.prepare_secret(sk)
+    status = np.zeros(batch, np.uint8)
     out = rows(kem.ciphertext_bytes), rows(kem.shared_secret_bytes)
 
     valid, damaged = kem.encaps(pk, count).ciphertext, kem.encaps(pk, count).ciphertext
@@ -106,10 +103,8 @@ def examine(scheme: str, device: str, batch: int, seconds: float) -> Iterator[Fi
     if any(pke_sizes(kem.scheme)):
         pke = PKE(scheme, device, threads=1)
         pk, sk = pke.keygen(count)
-        ct, messages = (
-            place(pke.encrypt(pk[:1], pke.random_messages(batch))),
-            rows(pke.message_bytes),
-        )
+        ct = place(pke.encrypt(pk[:1], pke.random_messages(batch)))
+        messages = rows(pke.message_bytes)
         yield run(
             "decrypt: fixed or random secret keys",
             np.repeat(sk[1:2], count, 0),
