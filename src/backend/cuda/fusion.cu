@@ -45,26 +45,35 @@ struct FusedKernel {
 
   TKEM_DEVICE void operator()() const {
     const int warp = warp_in_block();
+    const int crew = warp / kItems;
     const uint32_t begin = blockIdx.x * items_each;
     const Share block{begin, min(begin + items_each, count)};
+    // Each crew starts at another scheduler, so that crews with idle warps do not take turns.
+    const uint32_t item = begin + (warp + crew) % kItems;
     for (int i = 0; i < step_count; ++i) {
       if (steps[i].crew == 0) __syncthreads();
-      if (steps[i].crew != warp / kItems || begin + warp % kItems >= block.end) continue;
+      if (steps[i].crew != crew || item >= block.end) continue;
       unrolled<kKinds>([&](auto kind) {
-        if (const auto* task = std::get_if<kind>(&steps[i].task))
-          run(*task, begin + warp % kItems, block);
+        if (const auto* task = std::get_if<kind>(&steps[i].task)) run(*task, item, block);
       });
     }
   }
 
-  TKEM_DEVICE static void run(const HashTask& task, uint32_t item, Share /*block*/) {
-    if (task.per_item > 1) {
-      const auto nonce = static_cast<uint32_t>(lane_id());
-      return task.run<ThreadSponge, kShake256Rate>(item, lane_id(), nonce < task.per_item);
-    }
+  TKEM_DEVICE static void run(const HashTask& task, uint32_t item, Share block) {
+    if (task.per_item > 1) return hash_with_nonces(task, item, block);
     if (task.stage.function.rate_words == 9) return task.run<WarpSponge, 9>(item, 0, true);
     if (task.stage.function.rate_words == 17) return task.run<WarpSponge, 17>(item, 0, true);
     task.run<WarpSponge, 21>(item, 0, true);
+  }
+
+  // A sponge in each thread fills a scheduler however few threads want one, so a warp serves two
+  // items. The matrix can then be sampled on the other two schedulers.
+  TKEM_DEVICE static void hash_with_nonces(const HashTask& task, uint32_t item, Share block) {
+    if ((item - block.begin) % 2 != 0) return;
+    const int each = task.stage.nonces.count;
+    const bool second = lane_id() >= each && item + 1 < block.end;
+    const int nonce = second ? lane_id() - each : lane_id();
+    task.run<ThreadSponge, kShake256Rate>(second ? item + 1 : item, nonce, nonce < each);
   }
 
   TKEM_DEVICE void run(const Seeded<DrawCoins>& task, uint32_t item, Share /*block*/) const {
@@ -89,6 +98,7 @@ struct FusedKernel {
   }
 
   TKEM_DEVICE static void run(const Select& stage, uint32_t item, Share /*block*/) {
+#pragma unroll 1
     for (uint32_t i = lane_id(); i < stage.result.width; i += kWarp)
       select_unit<uint8_t>(stage, item, i);
   }
@@ -178,7 +188,7 @@ bool fuse(const Stage& stage, const Batch& batch) {
   if constexpr (std::is_same_v<Stage, Hash>) {
     const int sponges = stage.nonces.count;
     const bool fits =
-        sponges <= 1 || (sponges <= kWarp && stage.function.rate_words == kShake256Rate);
+        sponges <= 1 || (2 * sponges <= kWarp && stage.function.rate_words == kShake256Rate);
     return fits && hold(HashTask::of(stage), batch);
   } else if constexpr (requires { stage.seed; }) {
     return hold(Seeded<Stage>{stage, *stage.seed}, batch);
