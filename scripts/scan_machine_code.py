@@ -70,8 +70,8 @@ def x86_faults(objects: list[Path], allowed: dict[str, str]) -> Iterator[str]:
 
 
 def _always_loads_three(body: str) -> bool:
-    """A select by address lacks a load. One by a condition has a predicate on it, or a branch."""
-    between = re.split(r"\*/\s+LDG", body)[1:-1]
+    """Of volatile loads. A select by address lacks one; by a condition, has a predicate or jump."""
+    between = re.split(r"\*/\s+LDG?\.\S*STRONG", body)[1:-1]
     return len(between) == 2 and not re.search(r"\b(BRA|EXIT)\b", "".join(between))
 
 
@@ -83,7 +83,7 @@ def sass_faults(code: list[tuple[str, str]]) -> Iterator[str]:
 
     for pattern in ON_TENSOR_CORES:
         yield from (f"has no IMMA: {name}" for name, body in kernels(pattern) if "IMMA" not in body)
-    for name, body in kernels("SelectKernel"):
+    for name, body in kernels("SelectKernel") + kernels("FusedKernel"):
         if not _always_loads_three(body):
             yield f"does not always load the flag and both secrets: {name}"
 

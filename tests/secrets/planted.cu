@@ -7,22 +7,22 @@ namespace lwr {
 __global__ void EncryptKernel(uint32_t* secret, uint32_t a) { secret[threadIdx.x] *= a; }
 }  // namespace lwr
 
-__global__ void AddressSelectKernel(uint32_t* result, const uint8_t* differs, const uint32_t* same,
-                                    const uint32_t* otherwise) {
+using Flags = const volatile uint8_t*;
+using Words = const volatile uint32_t*;
+
+__global__ void AddressSelectKernel(uint32_t* result, Flags differs, Words same, Words otherwise) {
   result[threadIdx.x] = (differs[threadIdx.x] != 0 ? otherwise : same)[threadIdx.x];
 }
 
-__global__ void PredicateSelectKernel(uint32_t* result, const uint8_t* differs,
-                                      const volatile uint32_t* same,
-                                      const volatile uint32_t* otherwise) {
+__global__ void PredicateSelectKernel(uint32_t* result, Flags differs, Words same,
+                                      Words otherwise) {
   uint32_t value = same[threadIdx.x];
   if (differs[threadIdx.x] != 0) value = otherwise[threadIdx.x];
   result[threadIdx.x] = value;
 }
 
 // It has three loads without a predicate.
-__global__ void BranchSelectKernel(uint32_t* result, const uint8_t* differs, const uint32_t* same,
-                                   const uint32_t* otherwise) {
+__global__ void BranchSelectKernel(uint32_t* result, Flags differs, Words same, Words otherwise) {
   result[threadIdx.x] = same[threadIdx.x];
   if (differs[threadIdx.x] != 0) result[threadIdx.x] = otherwise[threadIdx.x];
 }

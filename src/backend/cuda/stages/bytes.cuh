@@ -77,12 +77,16 @@ TKEM_DEVICE void require_equal(const RequireEqual& stage, const Team& team) {
   if (declassified(difference) != 0) *stage.status[team.item] = TKEM_ITEM_INVALID_KEY;
 }
 
-// Both inputs are loaded, whichever is chosen.
+// Both inputs are loaded, whichever is chosen. No compiler may drop a volatile load, and
+// scripts/scan_machine_code.py tells these from a kernel's others by that.
 template <class Unit>
 TKEM_DEVICE void select_unit(const Select& stage, uint32_t item, uint32_t i) {
-  const uint32_t same = opaque(unit_at<Unit>(stage.if_same, item, i));
-  const uint32_t otherwise = opaque(unit_at<Unit>(stage.otherwise, item, i));
-  const uint32_t differs = nonzero_mask(*stage.differs[item]);
+  const auto* const first = reinterpret_cast<const volatile Unit*>(stage.if_same[item]);
+  const auto* const second = reinterpret_cast<const volatile Unit*>(stage.otherwise[item]);
+  const volatile uint8_t* const flag = stage.differs[item];
+  const uint32_t same = first[i];
+  const uint32_t otherwise = second[i];
+  const uint32_t differs = nonzero_mask(*flag);
   reinterpret_cast<Unit*>(stage.result[item])[i] =
       static_cast<Unit>(same ^ ((same ^ otherwise) & differs));
 }
