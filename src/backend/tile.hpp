@@ -89,7 +89,7 @@ class Tile {
     const size_t offset = (region + used) * batch_.count;
     used += stride;
     expect(!target_ || used <= limit, "no more scratch than the rehearsal took");
-    return {memory_ + offset, width, stride};
+    return {advanced(memory_, offset), width, stride};
   }
 
   std::optional<Target> target_;

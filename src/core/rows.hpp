@@ -7,6 +7,12 @@
 
 namespace tensorkem {
 
+// A rehearsal's rows lie nowhere, and a null pointer must not be moved.
+template <class Byte>
+TKEM_INLINE Byte* advanced(Byte* data, size_t bytes) {
+  return data != nullptr ? data + bytes : nullptr;
+}
+
 template <class Byte>
 struct Rows {
   Byte* data = nullptr;
@@ -21,7 +27,7 @@ struct Rows {
 
   // Columns of every row.
   [[nodiscard]] TKEM_INLINE Rows slice(size_t offset, size_t bytes) const {
-    return {data + offset, bytes, stride, index};
+    return {advanced(data, offset), bytes, stride, index};
   }
   [[nodiscard]] TKEM_INLINE Rows first(size_t bytes) const { return slice(0, bytes); }
   [[nodiscard]] TKEM_INLINE Rows last(size_t bytes) const { return slice(width - bytes, bytes); }
@@ -30,7 +36,7 @@ struct Rows {
   // The rows of the items from `item` on.
   [[nodiscard]] TKEM_INLINE Rows skip(size_t item) const {
     if (index != nullptr) return {data, width, stride, index + item};
-    return {data + item * stride, width, stride};
+    return {advanced(data, item * stride), width, stride};
   }
 
   template <class Const, class = std::enable_if_t<std::is_same_v<Const, const Byte>>>

@@ -34,14 +34,13 @@ foreach(level -O2 -O3 -Os)
 endforeach()
 
 # The runtime and the recipes under sanitizers, each as one source file: most of the time to compile
-# a small one goes to the standard headers. A rehearsal slices rows at null, which it never reads.
+# a small one goes to the standard headers.
 use_compiler(clang++)
 
 function(sanitized_host name sanitizers)
   tensorkem_host_objects(${name} ON)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(${name} PUBLIC -O0 -g1 -fsanitize=${sanitizers}
-                         -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
+  target_compile_options(${name} PUBLIC -O0 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${name} PUBLIC -fsanitize=${sanitizers})
 endfunction()
 
