@@ -125,6 +125,7 @@ TEST(CardOpening, CanBeTriedAgain) {
     ASSERT_EQ(result, simt::stop_refusing() == 0 ? TKEM_DEVICE_ERROR : TKEM_OK);
     ASSERT_EQ(kem != nullptr, result == TKEM_OK);
   }
+  EXPECT_EQ(simt::holdings().pools, 1);
   tkem_close(kem);
 }
 

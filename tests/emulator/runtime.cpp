@@ -38,6 +38,7 @@ struct Card {
   std::map<cudaStream_t, Stream> streams;
   uintptr_t streams_made = 0x100;  // Above the handles that CUDA reserves.
   size_t streams_open = 0;
+  size_t pools = 0;
   bool failed = false;
   long calls_left = -1;  // The one that finds 0 is refused.
   long refusals_left = 0;
@@ -141,7 +142,7 @@ long simt::stop_refusing() {
 
 simt::Holdings simt::holdings() {
   const std::lock_guard lock(card.mutex);
-  Holdings held{.card_bytes = card.used, .streams = card.streams_open};
+  Holdings held{.card_bytes = card.used, .streams = card.streams_open, .pools = card.pools};
   for (const auto& [data, allocation] : card.allocations) {
     if (allocation.type == cudaMemoryTypeHost) ++held.pinned_buffers;
   }
@@ -212,7 +213,15 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* /*pool*/, const cudaMemPoolProps* /*properties*/) {
-  return outcome();
+  const std::lock_guard lock(card.mutex);
+  const cudaError_t result = outcome();
+  if (result == cudaSuccess) ++card.pools;
+  return result;
+}
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t /*pool*/) {
+  const std::lock_guard lock(card.mutex);
+  --card.pools;
+  return cudaSuccess;
 }
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, int /*attribute*/, void* /*value*/) {
   return outcome();

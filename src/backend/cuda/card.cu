@@ -65,8 +65,10 @@ class RuntimeCard final : public Card {
     properties.location.id = ordinal;
     check(cudaMemPoolCreate(&pool_, &properties), "create a memory pool");
     uint64_t threshold = kIdlePoolBytes;
-    check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold),
-          "configure a memory pool");
+    const cudaError_t result =
+        cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold);
+    if (result != cudaSuccess) cudaMemPoolDestroy(pool_);
+    check(result, "configure a memory pool");
   }
 
   [[nodiscard]] bool overlaps_kernels() const override { return overlaps_kernels_; }

@@ -15,6 +15,7 @@ struct Holdings {
   size_t card_bytes = 0;
   size_t streams = 0;
   size_t pinned_buffers = 0;
+  size_t pools = 0;
 };
 Holdings holdings();
 
