@@ -4,6 +4,7 @@
 
 #include "backend/cuda/fusion.hpp"
 #include "backend/stages/bytes.hpp"
+#include "runtime/tile_size.hpp"
 
 namespace tensorkem {
 namespace {
@@ -69,11 +70,10 @@ void queue_on_card(const Job& job, const Range& range, const Views& views, Out s
   cook_aligned(job, rehearsal, views);
   const Footprint footprint = rehearsal.footprint();
 
-  // Tiles of one size, so that the last is not too small to fill the card.
   const size_t fit =
       std::clamp<size_t>(scratch_limit / (footprint.total() + 1), 1, kLargestCardTile);
-  const size_t even = divide_up(range.count, divide_up(range.count, fit));
-  const CardScratch scratch(card, stream, even, footprint);
+  const size_t items = tile_size(range.count, fit, card.multiprocessors());
+  const CardScratch scratch(card, stream, items, footprint);
 
   for (size_t done = 0; done < range.count; done += scratch.items()) {
     batch.count = std::min(scratch.items(), range.count - done);
