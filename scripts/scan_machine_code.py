@@ -40,6 +40,11 @@ SASS_DIVIDES = {
     r"AesMatrixKernel|ntt::\w+Kernel": "the items, by the number of warps",
     r"lwr::\w+Kernel.*Compared": "sizes, in the methods that are there for comparison",
 }
+# The loads that must be a select's three, and in which kernels. The fused one has other loads too.
+SELECT_LOADS = {
+    "loads": (r"LDG", ["SelectKernel"]),
+    "volatile loads": (r"LDG?\.\S*STRONG", ["SelectKernel", "FusedKernel"]),
+}
 ON_TENSOR_CORES = (
     r"lwr::(DeriveKeys|Encrypt|Decrypt)Kernel",
     r"cyclic::(DeriveKeys|Encrypt|Decrypt)Kernel",
@@ -69,9 +74,9 @@ def x86_faults(objects: list[Path], allowed: dict[str, str]) -> Iterator[str]:
     yield from _divisions(code, r"\t(i?div[bwlq]?|v?div[sp][sd])\s", allowed)
 
 
-def _always_loads_three(body: str) -> bool:
-    """Of volatile loads. A select by address lacks one; by a condition, has a predicate or jump."""
-    between = re.split(r"\*/\s+LDG?\.\S*STRONG", body)[1:-1]
+def _always_loads_three(body: str, load: str) -> bool:
+    """A select by address lacks a load. One by a condition has a predicate on it, or a branch."""
+    between = re.split(rf"\*/\s+{load}", body)[1:-1]
     return len(between) == 2 and not re.search(r"\b(BRA|EXIT)\b", "".join(between))
 
 
@@ -83,9 +88,10 @@ def sass_faults(code: list[tuple[str, str]]) -> Iterator[str]:
 
     for pattern in ON_TENSOR_CORES:
         yield from (f"has no IMMA: {name}" for name, body in kernels(pattern) if "IMMA" not in body)
-    for name, body in kernels("SelectKernel") + kernels("FusedKernel"):
-        if not _always_loads_three(body):
-            yield f"does not always load the flag and both secrets: {name}"
+    for kind, (load, patterns) in SELECT_LOADS.items():
+        for name, body in (kernel for pattern in patterns for kernel in kernels(pattern)):
+            if not _always_loads_three(body, load):
+                yield f"its {kind} are not always the flag and both secrets: {name}"
 
 
 def _sass(file: Path) -> list[tuple[str, str]]:
@@ -119,9 +125,12 @@ def scan_kernels(build: Path, scratch: Path) -> Iterator[str]:
             sass_faults(_sass(cubin)),
             "divides: DivisionKernel",
             "has no IMMA: lwr::EncryptKernel",
-            "does not always load .*: AddressSelectKernel",
-            "does not always load .*: PredicateSelectKernel",
-            "does not always load .*: BranchSelectKernel",
+            "its loads are not .*: ExtraLoadSelectKernel",
+            *(
+                f"its {kind} are not .*: {fault}SelectKernel"
+                for kind in SELECT_LOADS
+                for fault in ("Address", "Predicate", "Branch")
+            ),
         )
     yield from sass_faults(code := _sass(library))
     local = {re.search(r"[\w:]+Kernel|$", name)[0] for name, body in code if " STL" in body}

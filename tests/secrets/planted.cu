@@ -26,3 +26,9 @@ __global__ void BranchSelectKernel(uint32_t* result, Flags differs, Words same, 
   result[threadIdx.x] = same[threadIdx.x];
   if (differs[threadIdx.x] != 0) result[threadIdx.x] = otherwise[threadIdx.x];
 }
+
+// Its volatile loads are right, and an ordinary one has a chosen address.
+__global__ void ExtraLoadSelectKernel(uint32_t* result, Flags differs, Words same, Words otherwise,
+                                      const uint32_t* table) {
+  result[threadIdx.x] = same[threadIdx.x] ^ otherwise[threadIdx.x] ^ table[differs[threadIdx.x]];
+}
