@@ -18,9 +18,8 @@ from .puf import Authenticator
 from .telemetry import log, log_as_json
 
 _NOTICE_SECONDS = 1  # For balancers to see that it is not ready, and for gRPC to hand calls over.
-_YOUNG_OBJECTS = (
-    20_000  # Above what requests in progress hold, or the collector keeps walking them.
-)
+# Above what requests in progress hold, or the collector keeps walking them.
+_YOUNG_OBJECTS = 20_000
 
 
 async def _serve(
