@@ -62,6 +62,10 @@ TKEM_DEVICE int depth_in_chunk(int step, bool narrow_left) {
   return narrow_left ? 16 * t + 8 * step : kStepDepth * step + 8 * t;
 }
 
+// The first of the eight columns that make column `n` of the eight instructions. A lane's results
+// are in n = 2t and 2t + 1, and a store for either fills whole sectors.
+TKEM_DEVICE int column_in_tile(int n) { return 8 * (n / 2) + kTileColumns / 2 * (n % 2); }
+
 // The right operand for one step of one tile: for each limb, the B fragments of eight instructions,
 // two to a vector.
 template <class Right>
@@ -92,7 +96,7 @@ struct ArrangeKernel {
     const auto* const right =
         reinterpret_cast<const typename Right::Number*>(stage.right.rows[group]);
     const auto column =
-        static_cast<int>(tile % tiling.column_tiles * kTileColumns + lane_id() / 4 * 8);
+        static_cast<int>(tile % tiling.column_tiles * kTileColumns + column_in_tile(lane_id() / 4));
     const auto step = static_cast<int>(id % tiling.steps);
     const int first = (step - step % kChunkSteps) * kStepDepth +
                       depth_in_chunk(step % kChunkSteps, stage.left.narrow);
@@ -165,7 +169,6 @@ struct MatrixProductKernel {
     const uint32_t group = row_block / row_blocks();
     const uint32_t warp_row = row_block % row_blocks() * kBlockRows + warp_in_block() * kTileRows;
     const uint32_t first_row = warp_row + lane_id() / 4;
-    const int t = lane_id() % 4;
 
     const typename Left::Number* left[2 * kBands];
 #pragma unroll
@@ -189,7 +192,7 @@ struct MatrixProductKernel {
 
     Sums sums = {};
     Chunk next = load(0);
-    for (uint32_t first = 0; first < tiling.steps; first += kChunkSteps) {
+    const auto add_chunk = [&](uint32_t first) {
       const Chunk chunk = next;
       Arranged<Right>* const buffer = buffers[first / kChunkSteps % 2];
 #pragma unroll
@@ -197,21 +200,20 @@ struct MatrixProductKernel {
         reinterpret_cast<uint4*>(buffer)[i * kThreads + threadIdx.x] = chunk.right[i];
       if (first + kChunkSteps < tiling.steps) next = load(first + kChunkSteps);
       __syncthreads();
-      if (warp_row >= tiling.group_rows) continue;
-      if (first % kExactSteps == 0 && first != 0) shrink(sums);
+      if (warp_row >= tiling.group_rows) return;
 #pragma unroll
       for (int step = 0; step < kChunkSteps; ++step) add_step(sums, chunk.left[step], buffer[step]);
+    };
+    for (uint32_t begin = 0; begin < tiling.steps; begin += kExactSteps) {
+      if (begin != 0) shrink(sums);
+      const uint32_t end = min(begin + kExactSteps, tiling.steps);
+#pragma unroll 1
+      for (uint32_t first = begin; first < end; first += kChunkSteps) add_chunk(first);
     }
     __syncthreads();
     constexpr size_t kWarpBytes = sizeof buffers / (kThreads / kWarp);
     wipe_shared(reinterpret_cast<uint8_t*>(buffers) + warp_in_block() * kWarpBytes, kWarpBytes);
-#pragma unroll
-    for (int i = 0; i < 4 * kBands; ++i) {
-      const uint32_t row = first_row + 8 * (i / 2);
-      if (row >= tiling.group_rows) continue;
-      store(row_of<uint16_t>(stage.result, group, row, stage.columns),
-            column_tile * kTileColumns + 8 * (2 * t + i % 2), sums[i / 4], i % 4);
-    }
+    store_tile(sums, group, first_row, column_tile * kTileColumns);
   }
 
   // A row of a group's tall matrix, or its last one.
@@ -263,24 +265,41 @@ struct MatrixProductKernel {
     }
   }
 
-  TKEM_DEVICE void store(uint16_t* row, int column, const int (&sums)[kWeights][8][4],
-                         int at) const {
-    const auto sum = [&](int j) {
-      int64_t total = 0;
+  // The common modulus has a straight run of instructions.
+  TKEM_DEVICE void store_tile(const Sums& sums, uint32_t group, uint32_t first_row,
+                              int first_column) const {
+    uint16_t* rows[2 * kBands];
 #pragma unroll
-      for (int w = kWeights - 1; w >= 0; --w) total = total * 256 + sums[w][j][at];
-      return total;
+    for (int i = 0; i < 2 * kBands; ++i)
+      rows[i] = row_of<uint16_t>(stage.result, group, first_row + 8 * i, stage.columns);
+    const auto store_all = [&](const auto& reduced_pair) {
+#pragma unroll
+      for (int i = 0; i < 4 * kBands; ++i) {
+        if (first_row + 8 * (i / 2) >= tiling.group_rows) continue;
+        const auto sum = [&](int j) {
+          int64_t total = 0;
+#pragma unroll
+          for (int w = kWeights - 1; w >= 0; --w) total = total * 256 + sums[i / 4][w][j][i % 4];
+          return total;
+        };
+        Octet values;
+#pragma unroll
+        for (int j = 0; j < 4; ++j) values[j] = reduced_pair(sum(2 * j), sum(2 * j + 1));
+        store(rows[i / 2], first_column + column_in_tile(2 * (lane_id() % 4) + i % 2), values);
+      }
     };
-    Octet values;
     if ((stage.q & (stage.q - 1)) == 0) {
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-        values[j] = join_halves(sum(2 * j), sum(2 * j + 1)) & in_both_halves(stage.q - 1);
+      store_all([&](int64_t low, int64_t high) {
+        return join_halves(low, high) & in_both_halves(stage.q - 1);
+      });
     } else {
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-        values[j] = residue(modulus, sum(2 * j)) | residue(modulus, sum(2 * j + 1)) << 16;
+      store_all([&](int64_t low, int64_t high) {
+        return residue(modulus, low) | residue(modulus, high) << 16;
+      });
     }
+  }
+
+  TKEM_DEVICE void store(uint16_t* row, int column, Octet values) const {
     const auto columns = static_cast<int>(stage.columns);
     if (adds) {
       const uint4 before = Words::load<Aligned>(row, column, columns).whole;
