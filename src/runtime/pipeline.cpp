@@ -139,7 +139,6 @@ class Carrier {
       });
     };
     place(Route::kStaged, false);
-    outputs_offset_ = end;
     place(Route::kStaged, true);
     status_offset_ = end;
     end += items_;
@@ -173,14 +172,35 @@ class Carrier {
     for_each(Route::kDirect, [&](Slot slot, const Operand& operand) {
       if (operand.written) card_.copy(given[slot], there[slot], count, stream_);
     });
-    const size_t bytes = status_offset_ + count - outputs_offset_;
-    card_.copy(packed(lane_->pinned() + outputs_offset_, bytes),
-               packed(memory_.data() + outputs_offset_, bytes), 1, stream_);
+    fetch_staged(count);
     card_.wait(stream_);
     for_each(Route::kStaged, [&](Slot slot, const Operand& operand) {
       if (!operand.written) return;
       copy_rows(given[slot], packed(lane_->pinned() + offsets_[slot], operand.rows.width), count);
     });
+  }
+
+  // Adjacent outputs are one copy. What lies between others is stale, and stays on the card.
+  void fetch_staged(size_t count) {
+    size_t begin = 0;
+    size_t end = 0;
+    const auto flush = [&] {
+      if (begin == end) return;
+      card_.copy(packed(lane_->pinned() + begin, end - begin),
+                 packed(memory_.data() + begin, end - begin), 1, stream_);
+    };
+    const auto add = [&](size_t offset, size_t width) {
+      if (offset != end) {
+        flush();
+        begin = offset;
+      }
+      end = offset + count * width;
+    };
+    for_each(Route::kStaged, [&](Slot slot, const Operand& operand) {
+      if (operand.written) add(offsets_[slot], operand.rows.width);
+    });
+    add(status_offset_, 1);
+    flush();
   }
 
   // After a failure, copies may still be on their way to memory that is about to be wiped.
@@ -200,7 +220,6 @@ class Carrier {
   cuda::Stream stream_;
   CardScratch memory_;
   std::array<size_t, Views::kCapacity> offsets_{};
-  size_t outputs_offset_ = 0;
   size_t status_offset_ = 0;
   bool in_flight_ = false;
 };

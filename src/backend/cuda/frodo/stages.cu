@@ -15,11 +15,22 @@ struct SampleKernel {
   TKEM_DEVICE void operator()() const {
     uint8_t* const row = noise[blockIdx.x];
     for (auto i = static_cast<int>(threadIdx.x); 16U * i < noise.width; i += kThreads) {
-      const Octet words = octet_at(row, i);
+      const Octet words = 16U * (i + 1) <= noise.width ? octet_at(row, i) : last_octet(row);
       set_octet(
           row, i,
           {two_errors(words[0]), two_errors(words[1]), two_errors(words[2]), two_errors(words[3])});
     }
+  }
+
+  // With zeros for the padding, which nothing has written.
+  [[nodiscard]] TKEM_DEVICE Octet last_octet(const uint8_t* row) const {
+    const auto* const entries = reinterpret_cast<const uint16_t*>(row + noise.width / 16 * 16);
+    Octet words{};
+#pragma unroll
+    for (uint32_t i = 0; i < 8; ++i) {
+      if (2 * i < noise.width % 16) words[i / 2] |= uint32_t{entries[i]} << 16 * (i % 2);
+    }
+    return words;
   }
 
   // A threshold less a 15-bit value clears a guard bit above them if the value passes it.

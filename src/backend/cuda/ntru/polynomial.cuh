@@ -17,9 +17,16 @@ TKEM_DEVICE int modulo_3(int value) {
 
 TKEM_DEVICE int centred_3(int value) { return modulo_3(value + 1) - 1; }
 
-// Field i of a stream that starts anywhere. It reads only words that hold some of its bits.
-template <int Bits>
+// Field i of a stream of `Count` that starts anywhere. It reads nothing past the stream's end.
+template <int Bits, int Count>
 TKEM_DEVICE uint32_t field_at(const uint8_t* stream, int i) {
+  if (Bits * (i + 1) + 24 > Bits * Count) {
+    uint64_t bits = 0;
+#pragma unroll
+    for (int byte = 0; byte < (Bits + 14) / 8; ++byte)
+      bits |= uint64_t{stream[min(Bits * i / 8 + byte, (Bits * Count - 1) / 8)]} << 8 * byte;
+    return static_cast<uint32_t>(bits >> Bits * i % 8) & low_bits(Bits);
+  }
   const auto offset = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(stream) % 4);
   const uint32_t start = 8 * offset + Bits * i;
   const uint32_t* words = reinterpret_cast<const uint32_t*>(stream - offset) + start / 32;
@@ -118,12 +125,12 @@ class Ring {
   }
 
   TKEM_DEVICE static void unpack(int16_t* a, const uint8_t* bytes) {
-    set(a, [&](int i) { return i < kN - 1 ? field_at<kLogQ>(bytes, i) : 0; });
+    set(a, [&](int i) { return i < kN - 1 ? field_at<kLogQ, kN - 1>(bytes, i) : 0; });
   }
 
   TKEM_DEVICE static void unpack_sum_zero(int16_t* a, const uint8_t* bytes) {
     const int sum = sum_of<kN - 1>(
-        [&](int i) { return a[i] = static_cast<int16_t>(field_at<kLogQ>(bytes, i)); });
+        [&](int i) { return a[i] = static_cast<int16_t>(field_at<kLogQ, kN - 1>(bytes, i)); });
     if (lane_id() == 0) a[kN - 1] = static_cast<int16_t>(-sum);
     __syncwarp();
   }

@@ -44,8 +44,9 @@ struct SamplePairKernel {
     for (int r = 0; r < kPerLane; ++r) {
       const int i = kWarp * r + lane_id();
       const uint32_t digit = i < R::kWeight / 2 ? 1 : i < R::kWeight ? 2 : 0;
-      keys[r] = i < kDigits ? static_cast<int>(field_at<ntru::kShuffleBits>(coins, i) << 2 | digit)
-                            : INT_MAX;
+      keys[r] = i < kDigits
+                    ? static_cast<int>(field_at<ntru::kShuffleBits, kDigits>(coins, i) << 2 | digit)
+                    : INT_MAX;
     }
     sort_across_warp(keys);
 #pragma unroll
