@@ -53,17 +53,20 @@ struct FusedKernel {
     for (int i = 0; i < step_count; ++i) {
       if (steps[i].crew == 0) __syncthreads();
       if (steps[i].crew != crew || item >= block.end) continue;
-      unrolled<kKinds>([&](auto kind) {
-        if (const auto* task = std::get_if<kind>(&steps[i].task)) run(*task, item, block);
-      });
+      run_from<0>(steps[i].task, item, block);
     }
+  }
+
+  // In this form the tests compile side by side. Scattered, each would wait for its instructions.
+  template <int Kind>
+  TKEM_DEVICE void run_from(const Task& task, uint32_t item, Share block) const {
+    if (const auto* stage = std::get_if<Kind>(&task)) return run(*stage, item, block);
+    if constexpr (Kind + 1 < kKinds) run_from<Kind + 1>(task, item, block);
   }
 
   TKEM_DEVICE static void run(const HashTask& task, uint32_t item, Share block) {
     if (task.per_item > 1) return hash_with_nonces(task, item, block);
-    if (task.stage.function.rate_words == 9) return task.run<WarpSponge, 9>(item, 0, true);
-    if (task.stage.function.rate_words == 17) return task.run<WarpSponge, 17>(item, 0, true);
-    task.run<WarpSponge, 21>(item, 0, true);
+    task.run_in_warp(item, 0);
   }
 
   // A sponge in each thread fills a scheduler however few threads want one, so a warp serves two
@@ -73,12 +76,12 @@ struct FusedKernel {
     const int each = task.stage.nonces.count;
     const bool second = lane_id() >= each && item + 1 < block.end;
     const int nonce = second ? lane_id() - each : lane_id();
-    task.run<ThreadSponge, kShake256Rate>(second ? item + 1 : item, nonce, nonce < each);
+    task.run_in_thread<kShake256Rate>(second ? item + 1 : item, nonce, nonce < each);
   }
 
   TKEM_DEVICE void run(const Seeded<DrawCoins>& task, uint32_t item, Share /*block*/) const {
-    draw<WarpSponge<kShake256Rate>>(task.seed, first + item, task.stage.coins[item],
-                                    task.stage.coins.width);
+    draw(WarpSponge(kShake256Rate), task.seed, first + item, task.stage.coins[item],
+         task.stage.coins.width);
   }
 
   TKEM_DEVICE void run(const Seeded<SpoilFailures>& task, uint32_t item, Share /*block*/) const {
@@ -94,13 +97,13 @@ struct FusedKernel {
   }
 
   TKEM_DEVICE static void run(const RequireEqual& stage, uint32_t item, Share /*block*/) {
-    require_equal<uint8_t>(stage, {item, lane_id(), kWarp});
+    require_equal(stage, {item, lane_id(), kWarp});
   }
 
   TKEM_DEVICE static void run(const Select& stage, uint32_t item, Share /*block*/) {
 #pragma unroll 1
-    for (uint32_t i = lane_id(); i < stage.result.width; i += kWarp)
-      select_unit<uint8_t>(stage, item, i);
+    for (uint32_t i = lane_id(); i < stage.result.width / 4; i += kWarp)
+      select_word(stage, item, i);
   }
 
   // There is shared memory for two warps, and one round of sponges serves two items.

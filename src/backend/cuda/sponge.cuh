@@ -1,7 +1,7 @@
 // Sponges over rows of bytes, for one thread or for one warp.
 #pragma once
 
-#include "backend/cuda/keccak.cuh"
+#include "backend/cuda/warp_keccak.cuh"
 
 namespace tensorkem::cuda {
 
@@ -24,9 +24,6 @@ TKEM_DEVICE void store_bytes(uint8_t* to, int count, uint64_t word) {
 template <int Rate>
 class ThreadSponge {
  public:
-  // Among the sponges of the grid.
-  TKEM_DEVICE static uint32_t number() { return thread_in_grid(); }
-
   // Sets the first words of a new sponge.
   template <size_t Words>
   TKEM_DEVICE void start_with(const std::array<uint64_t, Words>& words) {
@@ -105,48 +102,34 @@ class ThreadSponge {
   KeccakState state_ = {};
 };
 
-inline constexpr int kMostSpongeWarps = 16;  // In a block.
-
-// A warp's own. It is zeroed after each use.
-TKEM_DEVICE KeccakExchange& exchange_of_warp() {
-  __shared__ KeccakExchange exchanges[kMostSpongeWarps];
-  return exchanges[threadIdx.x / kWarp];
-}
-
-// The same for a warp, all of whose lanes call together.
-template <int Rate>
+// The same for a warp, all of whose lanes call together. Lane i has word i.
 class WarpSponge {
  public:
-  TKEM_DEVICE static uint32_t number() { return warp_in_grid(); }
+  TKEM_DEVICE explicit WarpSponge(int rate) : rate_(rate) {}
 
   template <size_t Words>
   TKEM_DEVICE void start_with(const std::array<uint64_t, Words>& words) {
 #pragma unroll
-    for (size_t w = 0; w < Words; ++w) word_ |= words[w] & (0 - uint64_t{word_of_lane() == int(w)});
+    for (size_t w = 0; w < Words; ++w) word_ |= words[w] & (0 - uint64_t{lane_id() == int(w)});
   }
 
-  TKEM_DEVICE void absorb(const uint8_t* data, int at, int count) {
-    const int own = word_of_lane() - at;
-    if (word_of_lane() >= Rate || own >= count) return;
-    const uint64_t* words = reinterpret_cast<const uint64_t*>(data);
-    if (own >= 0) word_ ^= words[own];
-    if (own + Rate >= 0 && own + Rate < count) prefetch(words + own + Rate);
-  }
+  TKEM_DEVICE void absorb(uint64_t own_word) { word_ ^= own_word; }
 
   TKEM_DEVICE void pad(int at, uint64_t word) {
-    if (word_of_lane() == at) word_ ^= word;
-    if (word_of_lane() == Rate - 1) word_ ^= keccak::kLastPaddingBit;
+    if (lane_id() == at) word_ ^= word;
+    if (lane_id() == rate_ - 1) word_ ^= keccak::kLastPaddingBit;
   }
 
   TKEM_DEVICE void permute() {
-    KeccakExchange& exchange = exchange_of_warp();
+    __shared__ KeccakExchange exchanges[kMostWarps];
+    KeccakExchange& exchange = exchanges[threadIdx.x / kWarp];
     word_ = permute_across_warp(word_, exchange);
     static_cast<volatile uint64_t&>(exchange.words[lane_id()]) = 0;
   }
 
   TKEM_DEVICE void squeeze(uint8_t* data, int at, int bytes) const {
-    const int offset = 8 * (word_of_lane() - at);
-    if (word_of_lane() >= Rate || offset < 0) return;
+    const int offset = 8 * (lane_id() - at);
+    if (lane_id() >= rate_ || offset < 0) return;
     if (offset + 8 <= bytes) {
       *reinterpret_cast<uint64_t*>(data + offset) = word_;
     } else {
@@ -155,6 +138,8 @@ class WarpSponge {
   }
 
  private:
+  static constexpr int kMostWarps = 16;  // In a block.
+  int rate_;
   uint64_t word_ = 0;
 };
 

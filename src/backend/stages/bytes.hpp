@@ -33,7 +33,8 @@ struct Fill {
   void validate() const { expect(to.width != 0, "bytes to fill"); }
 };
 
-// Fails the items whose two rows differ, as invalid keys. The outcome is public.
+// Fails the items whose two rows differ, as invalid keys. The outcome is public. On a card the rows
+// are whole, aligned 4-byte words, as are those of Select.
 struct RequireEqual {
   In left;
   In right;

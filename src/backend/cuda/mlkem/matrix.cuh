@@ -2,8 +2,8 @@
 // `next_row`, then `entry` for each column.
 #pragma once
 
-#include "backend/cuda/keccak.cuh"
 #include "backend/cuda/mlkem/polynomial.cuh"
+#include "backend/cuda/warp_keccak.cuh"
 #include "backend/stages/mlkem.hpp"
 #include "core/declassify.hpp"
 
@@ -149,12 +149,12 @@ class SampledMatrix {
 
   // Goes on from the sponge in the workspace, for as many blocks as it takes.
   TKEM_DEVICE void finish_together(uint16_t* slot, int kept) {
-    uint64_t& own_word = workspace_.exchange.words[word_of_lane()];
+    uint64_t& own_word = workspace_.exchange.words[lane_id()];
     const auto* block = reinterpret_cast<const uint8_t*>(workspace_.exchange.words);
     while (kept < mlkem::kN) {
       __syncwarp();
       const uint64_t permuted = permute_across_warp(own_word, workspace_.exchange);
-      if (word_of_lane() < keccak::kWords) own_word = permuted;
+      own_word = permuted;
       __syncwarp();
 #pragma unroll 1
       for (int c = lane_id(); c < kCandidates + lane_id() && kept < mlkem::kN; c += kWarp) {

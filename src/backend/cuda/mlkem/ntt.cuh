@@ -7,6 +7,7 @@
 // floating-point multiplications, so hardly any of the work competes with Keccak.
 #pragma once
 
+#include <array>
 #include <bit>
 
 #include "backend/cuda/launch.cuh"

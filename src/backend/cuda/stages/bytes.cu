@@ -45,13 +45,11 @@ struct FillKernel {
   }
 };
 
-// The next two handle short rows, with a thread for each word where the rows allow that.
 template <class... Views>
 bool in_whole_words(const Views&... views) {
   return (... && ((reinterpret_cast<uintptr_t>(views.data) | views.width | views.stride) % 4 == 0));
 }
 
-template <class Unit>
 struct RequireEqualKernel {
   static constexpr int kThreads = 128;
   RequireEqual stage;
@@ -59,20 +57,19 @@ struct RequireEqualKernel {
 
   TKEM_DEVICE void operator()() const {
     const uint32_t item = thread_in_grid();
-    if (item < count) require_equal<Unit>(stage, {item, 0, 1});
+    if (item < count) require_equal(stage, {item, 0, 1});
   }
 };
 
-template <class Unit>
 struct SelectKernel {
   static constexpr int kThreads = 256;
   Select stage;
   uint32_t count;
-  uint32_t units;
+  uint32_t words;
 
   TKEM_DEVICE void operator()() const {
-    const uint32_t item = thread_in_grid() / units;
-    if (item < count) select_unit<Unit>(stage, item, thread_in_grid() % units);
+    const uint32_t item = thread_in_grid() / words;
+    if (item < count) select_word(stage, item, thread_in_grid() % words);
   }
 };
 
@@ -118,24 +115,17 @@ void execute<Target::kCuda>(const Fill& stage, const Batch& batch) {
 
 template <>
 void execute<Target::kCuda>(const RequireEqual& stage, const Batch& batch) {
+  expect(in_whole_words(stage.left, stage.right), "whole words to compare");
   if (fuse(stage, batch)) return;
-  if (in_whole_words(stage.left, stage.right)) {
-    launch(RequireEqualKernel<uint32_t>{stage, count_of(batch)}, batch.count, batch);
-  } else {
-    launch(RequireEqualKernel<uint8_t>{stage, count_of(batch)}, batch.count, batch);
-  }
+  launch(RequireEqualKernel{stage, count_of(batch)}, batch.count, batch);
 }
 
 template <>
 void execute<Target::kCuda>(const Select& stage, const Batch& batch) {
+  expect(in_whole_words(stage.if_same, stage.otherwise, stage.result), "whole words to select");
   if (fuse(stage, batch)) return;
-  const auto bytes = static_cast<uint32_t>(stage.result.width);
-  if (in_whole_words(stage.if_same, stage.otherwise, stage.result)) {
-    launch(SelectKernel<uint32_t>{stage, count_of(batch), bytes / 4}, batch.count * bytes / 4,
-           batch);
-  } else {
-    launch(SelectKernel<uint8_t>{stage, count_of(batch), bytes}, batch.count * bytes, batch);
-  }
+  const auto words = static_cast<uint32_t>(stage.result.width / 4);
+  launch(SelectKernel{stage, count_of(batch), words}, batch.count * words, batch);
 }
 
 template <>

@@ -60,18 +60,15 @@ TKEM_DEVICE void fill_row(const Fill& stage, const Team& team) {
   for (size_t i = team.member; i < stage.to.width; i += team.size) to[i] = stage.value;
 }
 
-template <class Unit>
-TKEM_DEVICE Unit unit_at(const In& rows, uint32_t item, uint32_t i) {
-  return reinterpret_cast<const Unit*>(rows[item])[i];
+TKEM_DEVICE uint32_t word_at(const In& rows, uint32_t item, uint32_t i) {
+  return reinterpret_cast<const uint32_t*>(rows[item])[i];
 }
 
-template <class Unit>
 TKEM_DEVICE void require_equal(const RequireEqual& stage, const Team& team) {
   uint32_t difference = 0;
 #pragma unroll 8
-  for (uint32_t i = team.member; i < stage.left.width / sizeof(Unit); i += team.size) {
-    difference |=
-        unit_at<Unit>(stage.left, team.item, i) ^ unit_at<Unit>(stage.right, team.item, i);
+  for (uint32_t i = team.member; i < stage.left.width / 4; i += team.size) {
+    difference |= word_at(stage.left, team.item, i) ^ word_at(stage.right, team.item, i);
   }
   // The rows are hashes of a public key, and the caller is told.
   if (declassified(difference) != 0) *stage.status[team.item] = TKEM_ITEM_INVALID_KEY;
@@ -79,16 +76,14 @@ TKEM_DEVICE void require_equal(const RequireEqual& stage, const Team& team) {
 
 // Both inputs are loaded, whichever is chosen. No compiler may drop a volatile load, and
 // scripts/scan_machine_code.py tells these from a kernel's others by that.
-template <class Unit>
-TKEM_DEVICE void select_unit(const Select& stage, uint32_t item, uint32_t i) {
-  const auto* const first = reinterpret_cast<const volatile Unit*>(stage.if_same[item]);
-  const auto* const second = reinterpret_cast<const volatile Unit*>(stage.otherwise[item]);
+TKEM_DEVICE void select_word(const Select& stage, uint32_t item, uint32_t i) {
+  const auto* const first = reinterpret_cast<const volatile uint32_t*>(stage.if_same[item]);
+  const auto* const second = reinterpret_cast<const volatile uint32_t*>(stage.otherwise[item]);
   const volatile uint8_t* const flag = stage.differs[item];
   const uint32_t same = first[i];
   const uint32_t otherwise = second[i];
   const uint32_t differs = nonzero_mask(*flag);
-  reinterpret_cast<Unit*>(stage.result[item])[i] =
-      static_cast<Unit>(same ^ ((same ^ otherwise) & differs));
+  reinterpret_cast<uint32_t*>(stage.result[item])[i] = same ^ ((same ^ otherwise) & differs);
 }
 
 }  // namespace tensorkem::cuda

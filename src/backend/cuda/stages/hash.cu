@@ -6,31 +6,31 @@
 namespace tensorkem {
 namespace cuda {
 
-template <template <int> class Sponge, int Rate>
+template <int Rate>
 struct HashKernel {
   static constexpr int kThreads = 64;
   HashTask task;
   uint32_t sponges;
 
   TKEM_DEVICE void operator()() const {
-    const uint32_t own = Sponge<Rate>::number();
+    const uint32_t own = thread_in_grid();
     const uint32_t id = min(own, sponges - 1);
-    task.run<Sponge, Rate>(id / task.per_item, static_cast<int>(id % task.per_item), own == id);
+    task.run_in_thread<Rate>(id / task.per_item, static_cast<int>(id % task.per_item), own == id);
   }
 };
 
-template <int Rate>
-void launch_hash(const Hash& stage, const Batch& batch) {
-  const HashTask task = HashTask::of(stage);
-  const uint32_t sponges = count_of(batch) * task.per_item;
-  if (wants_warp_sponges(sponges, batch)) {
-    launch(HashKernel<WarpSponge, Rate>{task, sponges}, size_t{kWarp} * sponges, batch);
-  } else {
-    launch(HashKernel<ThreadSponge, Rate>{task, sponges}, sponges, batch);
-  }
-}
+struct WarpHashKernel {
+  static constexpr int kThreads = 64;
+  HashTask task;
+  uint32_t sponges;
 
-template <template <int> class Sponge>
+  TKEM_DEVICE void operator()() const {
+    const uint32_t id = warp_in_grid();
+    if (id < sponges) task.run_in_warp(id / task.per_item, static_cast<int>(id % task.per_item));
+  }
+};
+
+template <bool InWarps>
 struct DrawCoinsKernel {
   static constexpr int kThreads = 64;
   CoinSeed seed;
@@ -39,9 +39,13 @@ struct DrawCoinsKernel {
   uint32_t count;
 
   TKEM_DEVICE void operator()() const {
-    using Shake256 = Sponge<kShake256Rate>;
-    const uint32_t item = Shake256::number();
-    if (item < count) draw<Shake256>(seed, first + item, coins[item], coins.width);
+    const uint32_t item = InWarps ? warp_in_grid() : thread_in_grid();
+    if (item >= count) return;
+    if constexpr (InWarps) {
+      draw(WarpSponge(kShake256Rate), seed, first + item, coins[item], coins.width);
+    } else {
+      draw(ThreadSponge<kShake256Rate>(), seed, first + item, coins[item], coins.width);
+    }
   }
 };
 
@@ -69,10 +73,15 @@ using namespace cuda;
 template <>
 void execute<Target::kCuda>(const Hash& stage, const Batch& batch) {
   if (fuse(stage, batch)) return;
+  const HashTask task = HashTask::of(stage);
+  const uint32_t sponges = count_of(batch) * task.per_item;
+  if (wants_warp_sponges(sponges, batch)) {
+    return launch(WarpHashKernel{task, sponges}, size_t{kWarp} * sponges, batch);
+  }
   switch (stage.function.rate_words) {
-    case keccak::kSha3_512.rate_words: return launch_hash<9>(stage, batch);
-    case keccak::kShake256.rate_words: return launch_hash<17>(stage, batch);
-    case keccak::kShake128.rate_words: return launch_hash<21>(stage, batch);
+    case keccak::kSha3_512.rate_words: return launch(HashKernel<9>{task, sponges}, sponges, batch);
+    case keccak::kShake256.rate_words: return launch(HashKernel<17>{task, sponges}, sponges, batch);
+    case keccak::kShake128.rate_words: return launch(HashKernel<21>{task, sponges}, sponges, batch);
     default: expect(false, "the rate of a SHA-3 function");
   }
 }
@@ -81,10 +90,10 @@ template <>
 void execute<Target::kCuda>(const DrawCoins& stage, const Batch& batch) {
   if (fuse(stage, batch)) return;
   if (wants_warp_sponges(batch.count, batch)) {
-    launch(DrawCoinsKernel<WarpSponge>{*stage.seed, stage.coins, batch.first, count_of(batch)},
+    launch(DrawCoinsKernel<true>{*stage.seed, stage.coins, batch.first, count_of(batch)},
            kWarp * batch.count, batch);
   } else {
-    launch(DrawCoinsKernel<ThreadSponge>{*stage.seed, stage.coins, batch.first, count_of(batch)},
+    launch(DrawCoinsKernel<false>{*stage.seed, stage.coins, batch.first, count_of(batch)},
            batch.count, batch);
   }
 }

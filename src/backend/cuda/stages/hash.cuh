@@ -24,11 +24,11 @@ struct HashTask {
 
   // A sponge that is not `wanted` writes nothing. Spare threads run such ones: with no early return
   // the compiler knows that a warp stays together, which makes each load and store cheaper.
-  template <template <int> class Sponge, int Rate>
-  TKEM_DEVICE void run(uint32_t item, int nonce, bool wanted) const {
+  template <int Rate>
+  TKEM_DEVICE void run_in_thread(uint32_t item, int nonce, bool wanted) const {
     // One loop serves both phases, so that the kernel has one copy of the permutation. `at` is
     // where the input, and then the output, starts in the words of the current block.
-    Sponge<Rate> sponge;
+    ThreadSponge<Rate> sponge;
     bool absorbing = input_bytes != kSeedBytes || stage.input[1];
     if (!absorbing) {  // The commonest input needs no masks.
       const auto* seed = reinterpret_cast<const uint64_t*>(stage.input[0][item]);
@@ -51,8 +51,39 @@ struct HashTask {
     }
   }
 
-  template <template <int> class Sponge, int Rate>
-  TKEM_DEVICE void absorb(Sponge<Rate>& sponge, uint32_t item, int at) const {
+  // Here latency counts, so each block of the input is loaded a permutation ahead.
+  TKEM_DEVICE void run_in_warp(uint32_t item, int nonce) const {
+    const int rate = stage.function.rate_words;
+    const int second = words_in(stage.input[0].width);
+    const int third = second + words_in(stage.input[1].width);
+    const int end = input_bytes / 8;
+    const uint8_t* const parts[] = {stage.input[0][item], stage.input[1][item],
+                                    stage.input[2][item]};
+    const auto own_word = [&](int block_start) -> uint64_t {
+      const int i = block_start + lane_id();
+      if (lane_id() >= rate || i >= end) return 0;
+      const auto* words = reinterpret_cast<const uint64_t*>(i < second  ? parts[0]
+                                                            : i < third ? parts[1]
+                                                                        : parts[2]);
+      return words[i < second ? i : i < third ? i - second : i - third];
+    };
+    WarpSponge sponge(rate);
+    uint64_t word = own_word(0);
+    const uint64_t last = last_word(item, nonce);
+    for (int start = 0, at = 0; 8 * at + output_bytes > 0; start += rate) {
+      const bool has_all = end < start + rate;
+      sponge.absorb(word);
+      if (has_all && start <= end) sponge.pad(end - start, last);
+      word = own_word(start + rate);
+      sponge.permute();
+      if (!has_all) continue;
+      squeeze(sponge, item, nonce, at);
+      at -= rate;
+    }
+  }
+
+  template <int Rate>
+  TKEM_DEVICE void absorb(ThreadSponge<Rate>& sponge, uint32_t item, int at) const {
 #pragma unroll 1
     for (int i = 0; i < 3 && stage.input[i]; ++i) {
       const int words = words_in(stage.input[i].width);
@@ -85,8 +116,8 @@ struct HashTask {
 
 // Fills a row with SHAKE256(label || seed || place).
 template <class Sponge>
-TKEM_DEVICE void draw(const CoinSeed& seed, uint64_t place, uint8_t* row, size_t width) {
-  Sponge sponge;
+TKEM_DEVICE void draw(Sponge sponge, const CoinSeed& seed, uint64_t place, uint8_t* row,
+                      size_t width) {
   sponge.start_with(std::array{seed[0], seed[1], seed[2], seed[3], seed[4], seed[5], place});
   sponge.pad(static_cast<int>(seed.size()) + 1, keccak::kShake256.suffix);
   const auto bytes = static_cast<int>(width);
@@ -103,8 +134,8 @@ TKEM_DEVICE bool has_failed(const SpoilFailures& stage, uint32_t item) {
 // For a warp.
 TKEM_DEVICE void spoil(const SpoilFailures& stage, const CoinSeed& seed, uint64_t first,
                        uint32_t item) {
-  draw<WarpSponge<kShake256Rate>>(seed, first + item, stage.randomised[item],
-                                  stage.randomised.width);
+  draw(WarpSponge(kShake256Rate), seed, first + item, stage.randomised[item],
+       stage.randomised.width);
   for (size_t i = lane_id(); i < stage.zeroed.width; i += kWarp) stage.zeroed[item][i] = 0;
 }
 
