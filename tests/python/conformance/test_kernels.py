@@ -1,0 +1,114 @@
+"""Runs every kernel on as few items as will select it, for checkers that slow a card down.
+
+`scripts/card sanitize` runs this under compute-sanitizer.
+"""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import tensorkem
+from support import assert_same, exchange, is_heavy, random_rows
+from tensorkem import DeviceArray, _native, puf, ring
+
+
+def assert_agree(kem, reference, n):
+    _, sk, _, ct, _ = made = exchange(kem, n)
+    assert_same(made, exchange(reference, n))
+    ct[0, 0] ^= 1
+    assert_same(kem.decaps(sk, ct), reference.decaps(sk, ct))
+
+
+def test_a_small_batch(scheme, card, reference):
+    kem = tensorkem.KEM(scheme, card)
+    assert_agree(kem, reference, 1 if is_heavy(kem) else 3)
+
+
+@pytest.mark.schemes("ML-KEM-*", "LightSaber")
+def test_a_batch_with_a_sponge_in_each_thread(scheme, card, reference):
+    n = 12 * tensorkem.machine_info().cards[0].multiprocessors + 1
+    kem = tensorkem.KEM(scheme, card, threads=1)
+    assert_agree(kem, reference, n)
+    pk, sk = kem.keygen(2)
+    index = np.arange(n) % 2
+    ct, ss = kem.encaps(kem.prepare_public(pk), index=index)
+    assert_same(kem.decaps(kem.prepare_secret(sk), ct, index=index), ss)
+
+
+@pytest.mark.schemes("ML-KEM-*")
+def test_blocks_of_four_items(scheme, card, reference):
+    n = 3 * tensorkem.machine_info().cards[0].multiprocessors + 3
+    assert_agree(tensorkem.KEM(scheme, card, threads=1), reference, n)
+
+
+@pytest.mark.schemes("ML-KEM-*", "Saber")
+def test_stages_that_a_small_batch_would_fuse(scheme, card, reference):
+    """A trace times each stage alone."""
+    kem = tensorkem.KEM(scheme, card, threads=1)
+    _native.trace_start()
+    try:
+        assert_agree(kem, reference, 3)
+        pk, sk = kem.keygen(1)
+        ct, ss = kem.encaps(pk)
+    finally:
+        _native.trace_stop()
+    assert_same(reference.decaps(sk, ct), ss)
+
+
+def test_one_prepared_key(scheme, card, reference):
+    kem = tensorkem.KEM(scheme, card)
+    pk, sk = reference.keygen(1)
+    ct, ss = kem.encaps(kem.prepare_public(pk), 9)
+    assert_same(reference.decaps(sk, ct), ss)
+    assert_same(kem.decaps(kem.prepare_secret(sk), ct), ss)
+
+
+@pytest.mark.schemes("ML-KEM-768", "Saber", "NTRU-HPS-2048-509")
+def test_rows_at_odd_addresses(scheme, card, reference):
+    _, sk, _, ct, ss = exchange(reference, 3)
+    sk, ct = (DeviceArray.from_numpy(each, card)[1:] for each in (sk, ct))
+    assert_same(tensorkem.KEM(scheme, card).decaps(sk, ct), ss[1:])
+
+
+@pytest.mark.schemes("*Sab*", "Florete", "Espada")
+def test_a_named_method(scheme, card, reference):
+    assert_agree(tensorkem.KEM(scheme, card, method="tensor-tmvp2"), reference, 2)
+
+
+@pytest.mark.schemes("LightSaber", "ML-KEM-512")
+def test_a_search(scheme, card, reference):
+    coins = random_rows(1, reference.keygen_coin_bytes)
+    key, seed = reference.keygen(coins=coins).public_key.tobytes(), coins[0, -64:-32].tobytes()
+    base = bytes([seed[0] ^ 4]) + seed[1:]
+    assert puf.search(base, key, scheme, 1, None, True, device=card).seed == seed
+
+
+def numbers(dtype, *shape):
+    return random_rows(1, np.prod(shape) * dtype().itemsize).view(dtype).reshape(shape)
+
+
+def assert_product_agrees(function, card, *operands, method="auto", **options):
+    named = {} if method == "auto" else {"method": method}
+    expected = function(*operands, device="cpu", **options)
+    assert_same(function(*operands, device=card, **named, **options), expected)
+
+
+@pytest.mark.parametrize("method", ring.METHODS)
+def test_products_of_any_shape(card, method):
+    for name, q in itertools.product(ring.RINGS, [2048] if "tmvp" in method else [2048, 3329]):
+        a, s = numbers(np.uint16, 2, 70), numbers(np.int8, 2, 70)
+        assert_product_agrees(ring.multiply, card, a, s, ring=name, q=q, method=method)
+
+
+def test_products_of_fixed_shapes(card):
+    for n, rows in (256, 1), (256, 2), (256, 3), (256, 4), (512, 1), (768, 1), (1024, 1):
+        a, s = numbers(np.uint16, 3, rows, 2, n), numbers(np.int8, 3, 2, n)
+        name = "x^n-x^(n/2)+1" if n == 768 else "x^n+1"
+        assert_product_agrees(ring.matvec, card, a, s, ring=name, q=8192)
+
+
+def test_products_of_matrices(card):
+    for left, right, depth in itertools.product(*[[np.int8, np.uint16]] * 2, [143, 144]):
+        operands = numbers(left, 5, 9, depth), numbers(right, depth, 72)
+        assert_product_agrees(ring.matmul, card, *operands, q=3329)
