@@ -104,7 +104,7 @@ TKEM_DEVICE void permute(KeccakExchange& exchange) {
 
   uint32_t upper = low_word(right(0));
   uint32_t lower = high_word(right(0));
-#pragma unroll 4
+#pragma unroll 8
   for (int round = 0; round < keccak::kRounds; ++round) {
     const uint32_t iota =
         (kSplitRoundConstants[round][0] & even_iota) | (kSplitRoundConstants[round][1] & odd_iota);
