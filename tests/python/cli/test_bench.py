@@ -9,9 +9,15 @@ from support import run_cli
 from tensorkem.bench import products
 from tensorkem.bench.run import measure
 from tensorkem.bench.timing import WrongResultError
-from tensorkem.bench.workload import Keys, Memory, Operation, Workload
+from tensorkem.bench.workload import Keys, Memory, Operation, Workload, default_batch
 
 QUICK = ["--seconds", 0, "--json"]
+
+
+def test_a_default_batch_fits_a_small_card(scheme):
+    sizes = tensorkem.scheme(scheme)
+    each = sizes.public_key_bytes + sizes.secret_key_bytes + sizes.ciphertext_bytes
+    assert default_batch(sizes, "cuda") * each < 4 << 30
 
 
 def test_every_combination_is_timed():
