@@ -17,21 +17,35 @@ TKEM_DEVICE int modulo_3(int value) {
 
 TKEM_DEVICE int centred_3(int value) { return modulo_3(value + 1) - 1; }
 
-// Field i of a stream of `Count` that starts anywhere. It reads nothing past the stream's end.
+// A stream of `Count` fields that starts anywhere. Nothing past its end is read.
 template <int Bits, int Count>
-TKEM_DEVICE uint32_t field_at(const uint8_t* stream, int i) {
-  if (Bits * (i + 1) + 24 > Bits * Count) {
-    uint64_t bits = 0;
+class Fields {
+ public:
+  TKEM_DEVICE explicit Fields(const uint8_t* stream)
+      : offset_(reinterpret_cast<uintptr_t>(stream) % 4), start_(stream - offset_) {
+    const uint32_t end = offset_ + kBytes;
 #pragma unroll
-    for (int byte = 0; byte < (Bits + 14) / 8; ++byte)
-      bits |= uint64_t{stream[min(Bits * i / 8 + byte, (Bits * Count - 1) / 8)]} << 8 * byte;
-    return static_cast<uint32_t>(bits >> Bits * i % 8) & low_bits(Bits);
+    for (uint32_t i = 0; i < 3; ++i) {
+      if (i < end % 4) last_word_ |= uint32_t{start_[end / 4 * 4 + i]} << 8 * i;
+    }
   }
-  const auto offset = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(stream) % 4);
-  const uint32_t start = 8 * offset + Bits * i;
-  const uint32_t* words = reinterpret_cast<const uint32_t*>(stream - offset) + start / 32;
-  return __funnelshift_r(words[0], start % 32 + Bits > 32 ? words[1] : 0, start) & low_bits(Bits);
-}
+
+  TKEM_DEVICE uint32_t operator[](int i) const {
+    const uint32_t bit = 8 * offset_ + Bits * i;
+    return __funnelshift_r(word(bit / 32), word(bit / 32 + 1), bit) & low_bits(Bits);
+  }
+
+ private:
+  static constexpr uint32_t kBytes = divide_up(size_t{Bits} * Count, 8);
+
+  [[nodiscard]] TKEM_DEVICE uint32_t word(uint32_t i) const {
+    return i < (offset_ + kBytes) / 4 ? reinterpret_cast<const uint32_t*>(start_)[i] : last_word_;
+  }
+
+  uint32_t offset_;
+  const uint8_t* start_;
+  uint32_t last_word_ = 0;  // The bytes after the whole words.
+};
 
 // Calls `body(i)` for each i below Count.
 template <int Count, class Body>
@@ -125,12 +139,13 @@ class Ring {
   }
 
   TKEM_DEVICE static void unpack(int16_t* a, const uint8_t* bytes) {
-    set(a, [&](int i) { return i < kN - 1 ? field_at<kLogQ, kN - 1>(bytes, i) : 0; });
+    const Fields<kLogQ, kN - 1> fields(bytes);
+    set(a, [&](int i) { return i < kN - 1 ? fields[i] : 0; });
   }
 
   TKEM_DEVICE static void unpack_sum_zero(int16_t* a, const uint8_t* bytes) {
-    const int sum = sum_of<kN - 1>(
-        [&](int i) { return a[i] = static_cast<int16_t>(field_at<kLogQ, kN - 1>(bytes, i)); });
+    const Fields<kLogQ, kN - 1> fields(bytes);
+    const int sum = sum_of<kN - 1>([&](int i) { return a[i] = static_cast<int16_t>(fields[i]); });
     if (lane_id() == 0) a[kN - 1] = static_cast<int16_t>(-sum);
     __syncwarp();
   }

@@ -39,14 +39,13 @@ struct SamplePairKernel {
     };
     __shared__ Digits all_digits[kThreads / kWarp];
     Digits& digits = all_digits[warp_in_block()];
+    const Fields<ntru::kShuffleBits, kDigits> fields(coins);
     int keys[kPerLane];
 #pragma unroll
     for (int r = 0; r < kPerLane; ++r) {
       const int i = kWarp * r + lane_id();
       const uint32_t digit = i < R::kWeight / 2 ? 1 : i < R::kWeight ? 2 : 0;
-      keys[r] = i < kDigits
-                    ? static_cast<int>(field_at<ntru::kShuffleBits, kDigits>(coins, i) << 2 | digit)
-                    : INT_MAX;
+      keys[r] = i < kDigits ? static_cast<int>(fields[i] << 2 | digit) : INT_MAX;
     }
     sort_across_warp(keys);
 #pragma unroll
