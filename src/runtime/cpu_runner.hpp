@@ -14,6 +14,6 @@ struct StackWiper {
 size_t run_on_cpu(const Job& job, Target target, unsigned thread_limit);
 
 // How many threads the job is worth.
-size_t cpu_threads_for(const Job& job, unsigned thread_limit);
+size_t cpu_threads_for(const Job& job, Target target, unsigned thread_limit);
 
 }  // namespace tensorkem

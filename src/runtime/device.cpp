@@ -124,7 +124,9 @@ Device::Cards Device::choose(const Job& job) const {
     }
     return {&card_at(job.card())};
   }
-  if (automatic() && chooser_->prefers_card(job, cpu_threads_for(job, threads_))) return any_card();
+  if (automatic() && chooser_->prefers_card(job, cpu_threads_for(job, cpu_, threads_))) {
+    return any_card();
+  }
   return cards_;
 }
 
