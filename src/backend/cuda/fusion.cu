@@ -57,7 +57,7 @@ struct FusedKernel {
     }
   }
 
-  // In this form the tests compile side by side. Scattered, each would wait for its instructions.
+  // Early returns keep the comparisons together in the machine code, and so in the cache.
   template <int Kind>
   TKEM_DEVICE void run_from(const Task& task, uint32_t item, Share block) const {
     if (const auto* stage = std::get_if<Kind>(&task)) return run(*stage, item, block);

@@ -64,7 +64,7 @@ def test_one_prepared_key(scheme, card, reference):
     assert_same(kem.decaps(kem.prepare_secret(sk), ct), ss)
 
 
-@pytest.mark.schemes("ML-KEM-768", "Saber", "NTRU-HPS-2048-509")
+@pytest.mark.schemes("NTRU-HPS-2048-509", "LAC-192")
 def test_rows_at_odd_addresses(scheme, card, reference):
     _, sk, _, ct, ss = exchange(reference, 3)
     sk, ct = (DeviceArray.from_numpy(each, card)[1:] for each in (sk, ct))

@@ -153,8 +153,7 @@ class SampledMatrix {
     const auto* block = reinterpret_cast<const uint8_t*>(workspace_.exchange.words);
     while (kept < mlkem::kN) {
       __syncwarp();
-      const uint64_t permuted = permute_across_warp(own_word, workspace_.exchange);
-      own_word = permuted;
+      own_word = permute_across_warp(own_word, workspace_.exchange);
       __syncwarp();
 #pragma unroll 1
       for (int c = lane_id(); c < kCandidates + lane_id() && kept < mlkem::kN; c += kWarp) {
