@@ -86,6 +86,7 @@ def test_impostors_neither_pass_nor_block_others_and_must_back_off(client, new_d
         assert not all(each.done() for each in guesses)
     for each in guesses:
         each.result()
+    time.sleep(puf.back_off_seconds(len(guesses)))
     assert passes(client, new_device(), READS.read(2))
 
 
