@@ -13,6 +13,9 @@ from hypothesis import settings
 import tensorkem
 from support import CARDS, DEVICES, EMULATED, ROOT, missing
 
+# Some tests fork to start a program. gRPC's handlers for a fork would now and then abort the child.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
 THOROUGH = ("ML-KEM-768", "X-Wing", "Saber", "NTRU-HPS-2048-509", "FrodoKEM-640-SHAKE", "LAC-128")
 
 settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
