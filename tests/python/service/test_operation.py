@@ -103,6 +103,23 @@ def test_pruning_keeps_a_master_key_that_was_added_for_the_replicas(tmp_path):
         assert store.vault.current(connection) == added
 
 
+def test_a_cached_key_outlives_its_master_key(tmp_path):
+    core = Core(Settings(data=tmp_path, device="cpu"))
+    core.store.accounts.create_token("acme", 1)
+    caller, admin = Caller("test", "acme", VERBS, ["*"], 0), Store(Settings(data=tmp_path))
+
+    async def scenario():
+        await management.create_key(core, caller, "old")
+        cached = await core.usable_key(caller, "old", 1)
+        admin.vault.rotate()
+        assert admin.vault.prune() == 1
+        await management.create_key(core, caller, "new")  # This reads the master keys again.
+        ct, ss = tensorkem.KEM().encaps(cached.public_key, 2)
+        assert_same(core.engine.decapsulate(cached, ct).shared_secrets, ss)
+
+    asyncio.run(scenario())
+
+
 def test_a_device_fault_moves_work_to_the_cpu_visibly(tmp_path, monkeypatch):
     def faulty(*_, **__):
         raise tensorkem.DeviceError("the card fell off the bus")

@@ -38,7 +38,7 @@ class Core:
         self.limits = Limits(settings)
         self.draining = False
         self.store = Store(settings)
-        self.engine = Engine(settings, self.store.vault.unseal)
+        self.engine = Engine(settings, self.store.vault.unseal_latest)
         self._database_threads = ThreadPoolExecutor(CONNECTIONS, "database")
         self._device_threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "device", os.nice, (_NICENESS,))
         self.batcher = Batcher(self._device_threads, self.limits)

@@ -64,8 +64,8 @@ class Devices:
         with self._database.reading() as connection:
             row = _find(connection, tenant, device, lock=False)
         _failures(row, gateway)
-        enrolment = Enrolment.from_bytes(self._vault.unseal(row))
-        return Attempt.open(hello, self._vault.unseal(key), enrolment)
+        enrolment = Enrolment.from_bytes(self._vault.unseal_latest(row))
+        return Attempt.open(hello, self._vault.unseal_latest(key), enrolment)
 
     def count_failure(self, tenant: str, device: bytes, gateway: bytes) -> None:
         """Before the search, so that a crash cannot make a guess free."""

@@ -62,6 +62,20 @@ class Vault:
         except InvalidTag:
             raise ServiceError(Code.INTERNAL, f"the stored key {row.name} is damaged") from None
 
+    def unseal_latest(self, row: Any) -> bytes:
+        """For a row that was read earlier, whose master key may have been rotated and pruned."""
+        try:
+            return self.unseal(row)
+        except ServiceError:
+            with self._database.reading() as connection:
+                queries = (table.select().filter_by(id=row.id) for table in SEALED)
+                held = [
+                    each for query in queries for each in connection.execute(query) if each.sealed
+                ]
+            if not held:
+                raise
+            return self.unseal(held[0])
+
     def add(self) -> str:
         """Puts a new master key in the file, without using it yet."""
         identifier = secrets.token_hex(8)
