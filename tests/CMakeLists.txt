@@ -12,7 +12,7 @@ function(tensorkem_test_objects name)
   target_link_libraries(${name} PRIVATE tensorkem_options GTest::gtest)
 endfunction()
 
-tensorkem_test_objects(abi_cases abi/abi_test.cpp abi/every_scheme_test.cpp)
+tensorkem_test_objects(abi_cases abi/abi_test.cpp abi/every_scheme_test.cpp abi/stack_test.cpp)
 tensorkem_test_objects(faults_cases abi/faults_test.cpp)
 tensorkem_test(abi_test tensorkem $<TARGET_OBJECTS:abi_cases>)
 tensorkem_test(faults_test tensorkem $<TARGET_OBJECTS:faults_cases>)

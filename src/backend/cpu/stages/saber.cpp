@@ -146,7 +146,7 @@ void write_rounded_product(const Parameters& p, AnySecret& s, uint8_t* to, const
 }
 
 template <class AnySecret>
-void work(const DeriveKeys& stage, const Batch& batch, AnySecret s) {
+void work(const DeriveKeys& stage, const Batch& batch, AnySecret& s) {
   const Parameters& p = kSets[stage.set];
   Polynomial part(p);
   for (size_t item = 0; item < batch.count; ++item) {
@@ -160,7 +160,7 @@ void work(const DeriveKeys& stage, const Batch& batch, AnySecret s) {
 }
 
 template <class AnySecret>
-void work(const Encrypt& stage, const Batch& batch, AnySecret r) {
+void work(const Encrypt& stage, const Batch& batch, AnySecret& r) {
   const Parameters& p = kSets[stage.set];
   const int period = p.n / p.message_copies();
   Polynomial v(p);
@@ -187,7 +187,8 @@ void work(const Encrypt& stage, const Batch& batch, AnySecret r) {
 template <class AnySecret, class Stage, class... Arguments>
 [[gnu::noinline]] void work_with(const Stage& stage, const Batch& batch,
                                  const Arguments&... arguments) {
-  work(stage, batch, AnySecret(arguments...));
+  AnySecret secret(arguments...);  // Passed by value, it would take its room twice.
+  work(stage, batch, secret);
 }
 
 template <class Stage>
