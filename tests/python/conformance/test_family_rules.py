@@ -125,3 +125,12 @@ def test_ntru_checks_padding_weight_and_r(kem, reference, model):
     status = np.zeros(4, np.uint8)
     PKE(kem.name, kem.device).decrypt(sk[:-32], cts, status=status)
     assert (status == ItemStatus.INVALID_CIPHERTEXT).tolist() == [False, True, True, not model.hrss]
+
+
+@pytest.mark.schemes("NTRU-*")
+def test_an_ntru_key_without_an_inverse_spoils_no_other(kem, model):
+    coins = random_rows(4, kem.keygen_coin_bytes)
+    coins[[0, 2]] = 0
+    pk, sk = kem.keygen(coins=coins)
+    for row, each in enumerate(coins):
+        assert (pk[row].tobytes(), sk[row].tobytes()) == model.keygen(each.tobytes())

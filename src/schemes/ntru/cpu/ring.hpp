@@ -28,6 +28,8 @@ class Ring {
   explicit Ring(const ntru::Parameters& p)
       : p_(p), n_(p.n), product_(ring::Ring::kCyclic, p.n, kProductModulus, ring::Method::kAuto) {}
 
+  [[nodiscard]] size_t n() const { return n_; }
+
   // out = change(a, ...), a vector at a time.
   template <class Change, class... Polynomials>
   TKEM_INLINE void map(Polynomial& out, Change change, const Polynomials&... a) const {

@@ -1,7 +1,7 @@
 #include "schemes/ntru/stages.hpp"
 
 #include "backend/target.hpp"
-#include "schemes/ntru/cpu/inverse.hpp"
+#include "schemes/ntru/cpu/fields.hpp"
 
 namespace tensorkem {
 
@@ -25,16 +25,24 @@ constexpr size_t kSortedAtOnce = sizeof(I32) / sizeof(int32_t);
   }
 }
 
+// Compares word i + p with the words at i + (p << Steps), and so on down to i + 2p, for every i
+// without bit p from `i` on. Then goes on with shorter chains, for the words nearer the end.
+template <int Steps>
+void merge_chains(I32* words, size_t count, size_t p, size_t i = 0) {
+  for (; i + (p << Steps) < count; i = ((i | p) + 1) & ~p) {
+    I32 lower = words[i + p];
+    TKEM_UNROLL
+    for (int step = Steps; step > 0; --step) order_signed(lower, words[i + (p << step)]);
+    words[i + p] = lower;
+  }
+  if constexpr (Steps > 1) merge_chains<Steps - 1>(words, count, p, i);
+}
+
 // Sorts each lane by Batcher's merge exchange (Knuth, algorithm 5.2.2M), whose steps are fixed.
 void sort_lanes(I32* words, size_t count) {
-  const size_t top = std::bit_floor(count - 1);
-  for (size_t p = top; p > 0; p /= 2) {
-    for (size_t q = 2 * top, distance = p, first = 0; q > p; q /= 2, distance = q - p, first = p) {
-      // Every i whose bit p is that of `first`.
-      for (size_t i = first; i + distance < count; i = (((i | p) + 1) & ~p) | first) {
-        order_signed(words[i], words[i + distance]);
-      }
-    }
+  for (size_t p = std::bit_floor(count - 1); p > 0; p /= 2) {
+    for (size_t i = 0; i + p < count; i = ((i | p) + 1) & ~p) order_signed(words[i], words[i + p]);
+    merge_chains<std::bit_width(size_t{kLargestN}) - 1>(words, count, p);
   }
 }
 
@@ -44,21 +52,30 @@ void sort_lanes(I32* words, size_t count) {
   const size_t n = p.n - 1;
   const size_t weight = p.weight();
   I32 words[kLargestN + 4];
-  std::fill_n(words, n + 4, I32{});
-  for (size_t lane = 0; lane < count; ++lane) {
-    const uint8_t* from = coins[first + lane];
-    for (size_t i = 0; i < n; i += 4, from += 4 * kShuffleBits / 8) {
-      const auto low = load<uint64_t>(from);
-      const auto high = load<uint64_t>(from + 7);
-      words[i][lane] = static_cast<int32_t>(low);
-      words[i + 1][lane] = static_cast<int32_t>(low >> kShuffleBits);
-      words[i + 2][lane] = static_cast<int32_t>(high >> 4);
-      words[i + 3][lane] = static_cast<int32_t>(high >> (4 + kShuffleBits));
+  const uint8_t* rows[kSortedAtOnce];
+  for (size_t lane = 0; lane < kSortedAtOnce; ++lane)
+    rows[lane] = coins[first + std::min(lane, count - 1)];
+  for (size_t i = 0, at = 0; i < n; i += 4, at += 4 * kShuffleBits / 8) {
+    const auto from = [&](size_t byte) {
+      U32 loaded;
+      TKEM_UNROLL
+      for (size_t lane = 0; lane < kSortedAtOnce; ++lane)
+        loaded[lane] = load<uint32_t>(rows[lane] + at + byte);
+      return loaded;
+    };
+    // Four runs of 30 bits, each moved to the top of its word.
+    const U32 a = from(0);
+    const U32 b = from(4);
+    const U32 c = from(8);
+    const U32 d = from(11);
+    const U32 runs[] = {a << 2, a >> 28 | b << 4, b >> 26 | c << 6, d};
+    TKEM_UNROLL
+    for (size_t k = 0; k < 4; ++k) {
+      const uint32_t digit = i + k < weight / 2 ? 1 : i + k < weight ? 2 : 0;
+      words[i + k] = as<I32>((runs[k] & ~3U) | digit);
     }
   }
-  for (size_t i = 0; i < n; ++i) {
-    words[i] = as<I32>(as<U32>(words[i]) << 2) | (i < weight / 2 ? 1 : i < weight ? 2 : 0);
-  }
+  std::fill_n(words + n, 4, I32{});
   sort_lanes(words, n);
   for (size_t byte = 0; byte < digits.width; ++byte) {
     I32 packed{};
@@ -97,47 +114,44 @@ void read_pair(const Ring& ring, const Parameters& p, Polynomial& f, Polynomial&
       g, [](U16 value) { return 3 * value; }, g);
 }
 
-// One inversion modulo q serves both keys: with v = 1 / (f g), h = v g g and 1 / h = v f f.
-void derive_keys(const Ring& ring, const DeriveKeys& stage, size_t first, size_t count) {
+// Writes f and its inverse modulo 3.
+void derive_ternary_parts(const Ring& ring, const DeriveKeys& stage, size_t items) {
   const Parameters& p = kSets[stage.set];
-  const Out f_digits = stage.secret.skip(first);
-  const Out f_inverse = f_digits.from(p.ternary_bytes());
-  const Out h_inverse = f_inverse.from(p.ternary_bytes());  // Holds f g until it is needed.
-  Inverses<3> modulo_three(p.n);
-  Inverses<2> modulo_two(p.n);
+  const Out inverses = stage.secret.slice(p.ternary_bytes(), p.ternary_bytes());
   Polynomial f;
   Polynomial g;
-  Polynomial v;
-  Polynomial other;
-  for (size_t lane = 0; lane < count; ++lane) {
-    read_pair(ring, p, f, g, stage.pair[first + lane]);
+  for (size_t item = 0; item < items; ++item) {
+    read_pair(ring, p, f, g, stage.pair[item]);
     ring.map(
-        other, [](U16 value) { return modulo_3(value + 3); }, f);
-    ring.write_digits(f_digits[lane], other);
-    modulo_three.set(lane, other);
-    ring.multiply(other, f, g);
-    ring.reduce_by_phi(other);
-    ring.write(h_inverse[lane], other);
-    modulo_two.set(lane, other);
+        f, [](U16 value) { return modulo_3(value + 3); }, f);
+    ring.write_digits(stage.secret[item], f);
   }
-  modulo_three.invert();
-  modulo_two.invert();
-  for (size_t lane = 0; lane < count; ++lane) {
-    ring.trim(v, p.n - 1);
-    modulo_three.get(lane, v);
-    ring.write_digits(f_inverse[lane], v);
-    modulo_two.get(lane, v);
-    ring.read(other, h_inverse[lane]);
-    ring.refine_inverse(v, other);
-    read_pair(ring, p, f, g, stage.pair[first + lane]);
+  invert_all(
+      Modulo3{ring}, items, inverses,
+      [&](size_t item, Polynomial& a) { ring.read_digits(a, stage.secret[item]); },
+      [&](size_t item, Polynomial& inverse) { ring.write_digits(inverses[item], inverse); });
+}
+
+// One inverse modulo q serves both keys: with v = 1 / (f g), h = v g g and 1 / h = v f f.
+void derive_h(const Ring& ring, const DeriveKeys& stage, size_t items) {
+  const Parameters& p = kSets[stage.set];
+  const Out h_inverse = stage.secret.from(2 * p.ternary_bytes());
+  const ModuloQ field{ring};
+  Polynomial f;
+  Polynomial g;
+  const auto product = [&](size_t item, Polynomial& fg) {
+    read_pair(ring, p, f, g, stage.pair[item]);
+    field.multiply(fg, f, g);
+  };
+  invert_all(field, items, h_inverse, product, [&](size_t item, Polynomial& v) {
+    Polynomial other;
     ring.multiply(other, v, g);
     ring.multiply(other, other, g);
-    ring.write(stage.h[first + lane], other);
+    ring.write(stage.h[item], other);
     ring.multiply(other, v, f);
-    ring.multiply(other, other, f);
-    ring.reduce_by_phi(other);
-    ring.write(h_inverse[lane], other);
-  }
+    field.multiply(other, other, f);
+    ring.write(h_inverse[item], other);
+  });
 }
 
 }  // namespace
@@ -158,9 +172,8 @@ void execute<Target::TKEM_TARGET>(const SamplePair& stage, const Batch& batch) {
 template <>
 void execute<Target::TKEM_TARGET>(const DeriveKeys& stage, const Batch& batch) {
   const Ring ring(kSets[stage.set]);
-  for (size_t first = 0; first < batch.count; first += kInvertedAtOnce) {
-    derive_keys(ring, stage, first, std::min(kInvertedAtOnce, batch.count - first));
-  }
+  derive_ternary_parts(ring, stage, batch.count);
+  derive_h(ring, stage, batch.count);
 }
 
 template <>
