@@ -45,7 +45,14 @@ SELECT_LOADS = {
     "loads": (r"LDG", ["SelectKernel"]),
     "volatile loads": (r"LDG?\.\S*STRONG", ["SelectKernel", "FusedKernel"]),
 }
+# FIPS 203 forbids floating point. Constants are loaded by an HFMA2 of zero, and public sizes are
+# divided with conversions and a reciprocal, none of which this matches.
+ML_KEM_KERNELS = r"ntt::\w+Kernel|FusedKernel|AesMatrixKernel"
+FLOATING_POINT = r"\b([FDH](ADD|MUL|FMA|MMA)2?|F2FP?)\b(?!.*-RZ, RZ)"
+# No standard scheme uses these, so they may have local memory, which they wipe as they end.
+MAY_SPILL = r"lwr::|lwe::|cyclic::|Lac\w+Kernel|MatrixProductKernel|GivesCoefficients"
 ON_TENSOR_CORES = (
+    r"ntt::(Product|Decrypt)Kernel",
     r"lwr::(DeriveKeys|Encrypt|Decrypt)Kernel",
     r"cyclic::(DeriveKeys|Encrypt|Decrypt)Kernel",
     r"lwe::GeneratedProductKernel",
@@ -88,6 +95,12 @@ def sass_faults(code: list[tuple[str, str]]) -> Iterator[str]:
 
     for pattern in ON_TENSOR_CORES:
         yield from (f"has no IMMA: {name}" for name, body in kernels(pattern) if "IMMA" not in body)
+    for name, body in kernels(ML_KEM_KERNELS):
+        if not body or re.search(FLOATING_POINT, body):
+            yield f"uses floating point: {name}"
+    for name, body in code:
+        if re.search(r"\bLDL\b", body) and not re.search(MAY_SPILL, name):
+            yield f"uses local memory: {name}"
     for kind, (load, patterns) in SELECT_LOADS.items():
         for name, body in (kernel for pattern in patterns for kernel in kernels(pattern)):
             if not _always_loads_three(body, load):
@@ -125,6 +138,8 @@ def scan_kernels(build: Path, scratch: Path) -> Iterator[str]:
             sass_faults(_sass(cubin)),
             "divides: DivisionKernel",
             "has no IMMA: lwr::EncryptKernel",
+            "uses floating point: ntt::CompressKernel",
+            "uses local memory: SpillingKernel",
             "its loads are not .*: ExtraLoadSelectKernel",
             *(
                 f"its {kind} are not .*: {fault}SelectKernel"
@@ -133,9 +148,7 @@ def scan_kernels(build: Path, scratch: Path) -> Iterator[str]:
             ),
         )
     yield from sass_faults(code := _sass(library))
-    local = {re.search(r"[\w:]+Kernel|$", name)[0] for name, body in code if " STL" in body}
     print(f"Scanned {len(code)} kernels for {', '.join(sorted(architectures))}.")
-    print("These use local memory, which is not wiped:", *sorted(local), sep="\n  ")
 
 
 def main(build: Path, variants: list[str]) -> int:

@@ -58,7 +58,9 @@ void execute_on(Target target, const Stage& stage, const Batch& batch) {
     case Target::kBaseline: return execute<Target::kBaseline>(stage, batch);
 #ifdef __x86_64__
     case Target::kAvx2: return execute<Target::kAvx2>(stage, batch);
+#ifndef TENSORKEM_WITHOUT_AVX512
     case Target::kAvx512: return execute<Target::kAvx512>(stage, batch);
+#endif
 #elif defined(__aarch64__)
     case Target::kNeon: return execute<Target::kNeon>(stage, batch);
 #endif

@@ -21,7 +21,9 @@ struct Rows {
   size_t stride = 0;                // With 0, all items share one row.
   const uint32_t* index = nullptr;  // If set, item i has row index[i].
 
-  TKEM_INLINE Byte* operator[](size_t item) const {
+  // A kernel's items have 32 bits, which halves the work.
+  template <class Item>
+  TKEM_INLINE Byte* operator[](Item item) const {
     return data + (index != nullptr ? index[item] : item) * stride;
   }
   TKEM_INLINE explicit operator bool() const { return width != 0; }

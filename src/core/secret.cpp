@@ -14,15 +14,20 @@ namespace {
 
 constexpr std::align_val_t kCacheLine{64};
 
+template <size_t Bytes>
+[[gnu::noinline, gnu::no_sanitize_address]] void wipe_below() {
+  uint8_t stack[Bytes];
+  wipe(stack, sizeof stack);
+}
+
 }  // namespace
 
 void wipe(void* data, size_t bytes) {
   if (bytes != 0) explicit_bzero(data, bytes);
 }
 
-[[gnu::noinline, gnu::no_sanitize_address]] void wipe_stack() {
-  uint8_t stack[kStageStackBytes];
-  wipe(stack, sizeof stack);
+void wipe_stack(bool shallow) {
+  shallow ? wipe_below<kShallowStackBytes>() : wipe_below<kStageStackBytes>();
 }
 
 void os_random(void* data, size_t bytes) {

@@ -1,13 +1,20 @@
 #include "plan/plan.hpp"
 
+#include <algorithm>
+
 #include "plan/rewrites.hpp"
 
 namespace tensorkem {
 
-Plan::Plan(Recording recording, const Strategy& strategy) : recording_(std::move(recording)) {
+Plan::Plan(Recording recording, const Strategy& strategy)
+    : recording_(std::move(recording)),
+      draws_coins_(std::ranges::any_of(recording_.steps, &Step::draws_coins)),
+      has_shallow_stack_(std::ranges::all_of(recording_.steps, &Step::has_shallow_stack)) {
   trace_secrets(recording_.steps, recording_.buffers);
   if (strategy.hoist) hoisted_ = hoist_shared_steps(recording_);
+  if (strategy.share_lanes) share_lanes(recording_.steps);
   if (strategy.absorb) absorb_producers(recording_);
+  if (strategy.wipe_as_read) wipe_as_read(recording_.steps, recording_.buffers);
   const auto schedule = [&](const Steps& steps) {
     return strategy.side_by_side ? side_by_side(steps, strategy.fuse) : in_order(steps);
   };

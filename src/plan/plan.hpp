@@ -13,6 +13,8 @@ struct Strategy {
   bool absorb = false;
   bool side_by_side = false;
   bool fuse = false;
+  bool wipe_as_read = false;
+  bool share_lanes = false;
 
   bool operator==(const Strategy&) const = default;
 };
@@ -27,6 +29,9 @@ class Plan {
   [[nodiscard]] const Footprint& footprint() const { return footprint_; }
   // The scratch that one item writes, counting rows that are used again.
   [[nodiscard]] size_t scratch_written() const { return scratch_written_; }
+  // Of any step, and of all steps.
+  [[nodiscard]] bool draws_coins() const { return draws_coins_; }
+  [[nodiscard]] bool has_shallow_stack() const { return has_shallow_stack_; }
 
   // `externals` are in the order of recording, and `scratch` has room for `capacity` items.
   [[nodiscard]] Frame frame(std::span<const Out> externals, uint8_t* scratch,
@@ -43,6 +48,8 @@ class Plan {
   Levels body_;
   Footprint footprint_;
   size_t scratch_written_ = 0;
+  bool draws_coins_;
+  bool has_shallow_stack_;
   mutable std::atomic<float> seconds_each_ = 0;
 };
 

@@ -75,4 +75,20 @@ void absorb_producers(Recording& recording) {
   }
 }
 
+void share_lanes(Steps& steps) {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    std::unique_ptr<Step> carrier = steps[i]->carrier();
+    if (!carrier) continue;
+    steps[i] = std::move(carrier);
+    for (; i != 0 && !steps[i - 1]->conflicts_with(*steps[i]); --i)
+      std::swap(steps[i - 1], steps[i]);
+    const auto host = steps.begin() + static_cast<ptrdiff_t>(i);
+    for (auto next = host + 1; next != steps.end();) {
+      const auto holds_it_back = [&](const auto& step) { return step->conflicts_with(**next); };
+      const bool carried = std::none_of(host, next, holds_it_back) && (*host)->carry(**next);
+      next = carried ? steps.erase(next) : next + 1;
+    }
+  }
+}
+
 }  // namespace tensorkem

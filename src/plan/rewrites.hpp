@@ -13,4 +13,7 @@ Steps hoist_shared_steps(Recording& recording);
 // never reaches memory.
 void absorb_producers(Recording& recording);
 
+// Moves each step that can carry others as early as it may go, and gives it those that can join it.
+void share_lanes(Steps& steps);
+
 }  // namespace tensorkem

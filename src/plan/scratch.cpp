@@ -45,6 +45,18 @@ void trace_secrets(const Steps& steps, std::vector<PlanBuffer>& buffers) {
   }
 }
 
+void wipe_as_read(const Steps& steps, std::vector<PlanBuffer>& buffers) {
+  std::vector<Step*> last_users(buffers.size());
+  for (const auto& step : steps) {
+    for (const Access& access : step->accesses()) last_users[access.buffer] = step.get();
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    PlanBuffer& buffer = buffers[i];
+    if (!buffer.is_scratch || !buffer.secret || buffer.shared || last_users[i] == nullptr) continue;
+    buffer.secret = !last_users[i]->wipe_after_reading(i, buffer.stride);
+  }
+}
+
 Footprint lay_out_scratch(const Levels& levels, std::vector<PlanBuffer>& buffers) {
   const std::vector<Life> lives = lives_in(levels, buffers.size());
   Footprint footprint;

@@ -19,6 +19,10 @@ struct Footprint {
 // Marks as secret all scratch that is written by a step that sees a secret.
 void trace_secrets(const Steps& steps, std::vector<PlanBuffer>& buffers);
 
+// Has the last reader of secret scratch zero it, where it can, which hides the time that takes. The
+// scratch then counts as public. The steps must run in order.
+void wipe_as_read(const Steps& steps, std::vector<PlanBuffer>& buffers);
+
 // Gives each piece of scratch its offset. Two may overlap if no level lies in both their lives.
 Footprint lay_out_scratch(const Levels& levels, std::vector<PlanBuffer>& buffers);
 

@@ -1,6 +1,7 @@
 // A stage as a plan holds it: with its name, and what it reads and writes.
 #pragma once
 
+#include <memory>
 #include <typeinfo>
 #include <vector>
 
@@ -60,10 +61,19 @@ class Step {
 
   // The Keccak permutations of one item.
   [[nodiscard]] virtual size_t permutations() const = 0;
-  // Whether it uses the call's seed.
+  // Whether it writes random bytes; and whether it does that for every item, not just failed ones.
   [[nodiscard]] virtual bool draws_randomness() const = 0;
+  [[nodiscard]] virtual bool draws_coins() const = 0;
+  // Whether its CPU code stays within kShallowStackBytes.
+  [[nodiscard]] virtual bool has_shallow_stack() const = 0;
   // Takes over the work of the step that makes one of its inputs, if it knows how.
   virtual bool absorb(const Step& producer) = 0;
+  // The same step in a form that can `carry` others, or null.
+  [[nodiscard]] virtual std::unique_ptr<Step> carrier() const = 0;
+  // Takes over the work of an independent step, if it has room for that.
+  virtual bool carry(const Step& passenger) = 0;
+  // Agrees to zero a buffer after reading it, if its kernel can, and the buffer is its `spent()`.
+  virtual bool wipe_after_reading(size_t buffer, size_t width) = 0;
   // The kernel in which it can be one of several steps, or null.
   [[nodiscard]] virtual const Fuser* fused_in() const = 0;
 
@@ -91,7 +101,15 @@ class StepOf final : public Step {
   }
 
   [[nodiscard]] bool draws_randomness() const override {
-    return requires { typename Stage::DrawsRandomness; };
+    return draws_coins() || requires { typename Stage::DrawsRandomness; };
+  }
+
+  [[nodiscard]] bool draws_coins() const override {
+    return requires { typename Stage::DrawsCoins; };
+  }
+
+  [[nodiscard]] bool has_shallow_stack() const override {
+    return requires { typename Stage::HasShallowStack; };
   }
 
   bool absorb(const Step& producer) override {
@@ -100,6 +118,35 @@ class StepOf final : public Step {
         stage_.absorb(*known);
         list_accesses();
         return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::unique_ptr<Step> carrier() const override {
+    if constexpr (requires { typename Stage::Carrier; }) {
+      using Carrier = typename Stage::Carrier;
+      return std::make_unique<StepOf<Carrier>>(name(), Carrier{stage_});
+    }
+    return nullptr;
+  }
+
+  bool carry(const Step& passenger) override {
+    if constexpr (requires { typename Stage::Passenger; }) {
+      const auto* known = passenger.as<typename Stage::Passenger>();
+      if (known != nullptr && stage_.carry(*known)) {
+        list_accesses();
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool wipe_after_reading(size_t buffer, size_t width) override {
+    if constexpr (requires { stage_.spent(); }) {
+      const In& rows = stage_.spent();
+      if (Symbol::of(rows.data).buffer == buffer && rows.width == width && rows.index == nullptr) {
+        return stage_.wipes_spent = true;
       }
     }
     return false;

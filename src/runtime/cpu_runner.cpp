@@ -30,7 +30,9 @@ double seconds_each(const Job& job, const Plan& plan, Target target) {
 
 Division divide(const Job& job, Target target, unsigned thread_limit) {
   const size_t count = job.count();
-  auto plan = job.plan({.hoist = count >= kFewestItemsForHoisting, .absorb = true}, nullptr, false);
+  const Strategy strategy{
+      .hoist = count >= kFewestItemsForHoisting, .absorb = true, .share_lanes = count == 1};
+  auto plan = job.plan(strategy, nullptr, false);
   const double each = seconds_each(job, *plan, target);
   const double seconds = each * static_cast<double>(count);
 
@@ -54,15 +56,16 @@ double guessed_cpu_seconds(const Job& job, Target target, unsigned thread_limit)
   return division.seconds / static_cast<double>(division.threads);
 }
 
-size_t run_on_cpu(const Job& job, Target target, unsigned thread_limit) {
+size_t run_on_cpu(Job& job, Target target, unsigned thread_limit) {
   const Division division = divide(job, target, thread_limit);
   const Plan& plan = *division.plan;
+  if (plan.draws_coins()) job.start();
   const Views views = job.views_at(TKEM_HOST);
   Workers workers(job);
   workers.run(division.threads, [&](size_t worker) {
     auto range = workers.take(worker, division.tile);
     if (!range) return;
-    const StackWiper wiper;
+    const StackWiper wiper{plan.has_shallow_stack()};
     const SecretBuffer scratch(plan.footprint().total(division.tile));
     for (bool first = true; range; range = workers.take(worker, division.tile), first = false) {
       std::array<uint8_t, kLargestTile> status{};

@@ -7,11 +7,13 @@
 namespace tensorkem {
 
 struct StackWiper {
-  ~StackWiper() { wipe_stack(); }
+  bool shallow = false;
+
+  ~StackWiper() { wipe_stack(shallow); }
 };
 
 // Returns the number of items that failed.
-size_t run_on_cpu(const Job& job, Target target, unsigned thread_limit);
+size_t run_on_cpu(Job& job, Target target, unsigned thread_limit);
 
 // A first guess at the time that takes.
 double guessed_cpu_seconds(const Job& job, Target target, unsigned thread_limit);

@@ -209,19 +209,18 @@ void Device::run_timed(const Gpus& gpus, Job& job, const Preparation& prepare) c
     if (gpus.empty()) prepare(TKEM_HOST);
     for (const cuda::Gpu* gpu : gpus) prepare(gpu->place());
   }
+  if (!automatic() || job.gpu() != TKEM_HOST) return report_failures(job, run_on(gpus, job));
   const auto start = std::chrono::steady_clock::now();
   const size_t failed = run_on(gpus, job);
-  if (automatic() && job.gpu() == TKEM_HOST) {
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    chooser_->record(job, !gpus.empty(), taken.count());
-  }
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  chooser_->record(job, !gpus.empty(), taken.count());
   report_failures(job, failed);
 }
 
 size_t Device::run_on(const Gpus& gpus, Job& job) const {
   try {
-    job.start();
     if (gpus.empty()) return run_on_cpu(job, cpu_, threads_);
+    job.start();
     if (!job.stays_on_gpu()) return run_through_gpus(job, gpus, threads_);
     const cuda::Gpu::Use use(*gpus[0]);
     queue_on_gpu(job, {0, job.count()}, job.views_at(job.gpu()), job.status().rows, *gpus[0],

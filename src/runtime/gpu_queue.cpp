@@ -1,6 +1,7 @@
 #include "runtime/gpu_queue.hpp"
 
 #include <algorithm>
+#include <exception>
 
 #include "backend/cuda/tuning.hpp"
 #include "runtime/tile.hpp"
@@ -20,7 +21,7 @@ Strategy strategy_for(size_t count, const cuda::Gpu& gpu) {
   const size_t multiprocessors = gpu.multiprocessors();
   if (count <= kMostFusedItems * multiprocessors) return {.side_by_side = true, .fuse = true};
   const bool overlap = gpu.overlaps_kernels() && count <= kMostSideBySideItems * multiprocessors;
-  return {.hoist = true, .absorb = !overlap, .side_by_side = overlap};
+  return {.hoist = true, .absorb = !overlap, .side_by_side = overlap, .wipe_as_read = !overlap};
 }
 
 }  // namespace
@@ -39,7 +40,9 @@ GpuScratch::GpuScratch(const cuda::Gpu& gpu, cuda::Stream stream, size_t items,
 }
 
 GpuScratch::~GpuScratch() {
-  if (data_ != nullptr) gpu_.give_back(data_, footprint_.wiped(items_), stream_);
+  if (data_ == nullptr) return;
+  const bool failed = std::uncaught_exceptions() != 0;
+  gpu_.give_back(data_, failed ? footprint_.total(items_) : footprint_.wiped(items_), stream_);
 }
 
 void queue_on_gpu(const Job& job, const Range& range, const Views& views, Out status,

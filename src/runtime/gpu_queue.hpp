@@ -9,7 +9,8 @@ namespace tensorkem {
 // Pool memory for up to `items` items, in the order of a stream. Low memory gives room for fewer.
 class GpuScratch {
  public:
-  // The parts of the footprint that may be secret are wiped in the end.
+  // The parts of the footprint that may be secret are wiped in the end. After a failure all are,
+  // since a step that was to wipe may not have run.
   GpuScratch(const cuda::Gpu& gpu, cuda::Stream stream, size_t items, const Footprint& footprint);
   GpuScratch(const GpuScratch&) = delete;
   GpuScratch& operator=(const GpuScratch&) = delete;

@@ -10,8 +10,8 @@ namespace {
 
 using namespace workloads;
 
-// How far down a thread's stack is written.
-size_t stack_depth(std::function<void()> work) {
+// How far a thread's stack is written below the last 8 KiB that were wiped.
+size_t unwiped_depth(std::function<void()> work) {
   constexpr unsigned char kPaint = 0xC3;
   alignas(4096) static unsigned char stack[1 << 20];
   std::fill(std::begin(stack), std::end(stack), kPaint);
@@ -26,16 +26,8 @@ size_t stack_depth(std::function<void()> work) {
   EXPECT_EQ(pthread_create(&thread, &attributes, run, &work), 0);
   pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
-  return std::end(stack) - std::find_if(std::begin(stack), std::end(stack),
-                                        [](unsigned char byte) { return byte != kPaint; });
-}
-
-void draw_message(const std::string& device) {
-  Rows message{1, 32};
-  tkem_kem* kem = nullptr;
-  EXPECT_EQ(tkem_open(&kem, "ML-KEM-512", device.c_str(), 1), TKEM_OK);
-  EXPECT_EQ(tkem_pke_random_messages(kem, &message.out, nullptr), TKEM_OK);
-  tkem_close(kem);
+  const auto* deepest = std::ranges::find_if(stack, [](int byte) { return byte != kPaint; });
+  return std::search_n(deepest, std::cend(stack), 8 << 10, 0) - deepest;
 }
 
 void exchange_with_prepared_keys(const tkem_scheme* scheme, const std::string& device) {
@@ -89,18 +81,23 @@ void find_seed(const char* name, const std::string& device) {
   tkem_close(kem);
 }
 
-// A call ends by wiping a fixed depth of stack, which sets the depth of even the smallest.
-void expect_wiped(const std::function<void(const std::string& device)>& work,
-                  size_t nested_calls = 1) {
+// The deepest thing that a call does must be to wipe. Only the frames of that may lie lower.
+void expect_wiped(const std::function<void(const std::string& device)>& work) {
 #ifdef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "the sanitizer enlarges frames";
 #endif
-  constexpr size_t kCallersFrames = 2048;
   for (const std::string& device : cpu_devices()) {
-    const size_t limit = stack_depth([&] { draw_message(device); }) + nested_calls * kCallersFrames;
-    EXPECT_LE(limit, 128 << 10);
-    EXPECT_LE(stack_depth([&] { work(device); }), limit) << device;
+    work(device);  // The dynamic linker's frames are deep.
+    EXPECT_LE(unwiped_depth([&] { work(device); }), 512U) << device;
   }
+}
+
+TEST(Stack, ThatIsNotWipedIsNoticed) {
+  const auto leak = [] {
+    volatile char frame[100 << 10];
+    for (volatile char& byte : frame) byte = 1;
+  };
+  EXPECT_GT(unwiped_depth(leak), 90U << 10);
 }
 
 TEST(Stack, IsWipedAfterEveryScheme) {
@@ -108,8 +105,7 @@ TEST(Stack, IsWipedAfterEveryScheme) {
     const tkem_scheme* scheme = tkem_scheme_at(i);
     SCOPED_TRACE(tkem_scheme_name(scheme));
     expect_wiped([&](auto& device) { exchange(scheme, device); });
-    // The first use of a lone key may expand it, by a call of its own.
-    expect_wiped([&](auto& device) { exchange_with_prepared_keys(scheme, device); }, 2);
+    expect_wiped([&](auto& device) { exchange_with_prepared_keys(scheme, device); });
   }
 }
 
@@ -137,8 +133,7 @@ TEST(Stack, IsWipedAfterNamedMethods) {
 TEST(Stack, IsWipedAfterSearches) {
   for (const char* name : {"LightSaber", "Saber", "FireSaber", "ML-KEM-1024"}) {
     SCOPED_TRACE(name);
-    // A search confirms a seed by a call of its own, which wipes from where it stands.
-    expect_wiped([&](auto& device) { find_seed(name, device); }, 2);
+    expect_wiped([&](auto& device) { find_seed(name, device); });
   }
 }
 

@@ -23,7 +23,7 @@ target_link_libraries(tensorkem_emulated_kernels PRIVATE tensorkem_options)
 target_compile_definitions(tensorkem_emulated_kernels PRIVATE
   TENSORKEM_CUDA_ARCHITECTURES="emulated")
 set(kernel_options
-  -O1 -fno-strict-aliasing -ffp-contract=off -Wno-unknown-pragmas
+  -O1 -fno-strict-aliasing -Wno-unknown-pragmas
   $<$<CXX_COMPILER_ID:Clang>:-fconstexpr-steps=100000000 -Wno-pass-failed>)
 target_compile_options(tensorkem_emulated_kernels PRIVATE ${kernel_options})
 
@@ -40,6 +40,11 @@ tensorkem_test_objects(gpu_cases ../abi/gpu_faults_test.cpp ../abi/neighbours_te
 target_include_directories(gpu_cases PRIVATE include)
 tensorkem_test(gpu_faults_test gpu_cases $<TARGET_OBJECTS:${host}> ${TENSORKEM_CPU_OBJECTS})
 target_link_libraries(gpu_faults_test PRIVATE tensorkem_emulated_kernels tensorkem_emulator)
+
+tensorkem_test(sliced_hash_test tensorkem_emulator sliced_hash_test.cpp $<TARGET_OBJECTS:${host}>
+               ${TENSORKEM_CPU_OBJECTS})
+target_link_libraries(sliced_hash_test PRIVATE tensorkem_emulated_kernels)
+target_compile_options(sliced_hash_test PRIVATE ${kernel_options})
 
 tensorkem_test(kernel_arithmetic_test tensorkem_emulator arithmetic_test.cpp
                ${PROJECT_SOURCE_DIR}/src/primitives/x25519/base_table.cpp)

@@ -13,28 +13,36 @@ using mlkem::kQ;
 
 int residue(int value, int modulus) { return (value % modulus + modulus) % modulus; }
 
-TEST(KernelArithmetic, ReducesEveryExactFloat) {
-  for (int x = 1 - (1 << 24); x < 1 << 24; ++x) {
-    const auto reduced = static_cast<int>(ntt::reduce(static_cast<float>(x)));
-    if ((x - reduced) % kQ != 0 || std::abs(reduced) > ntt::kLargestReduced) FAIL() << x;
+TEST(KernelArithmetic, ReducesEveryResultOfATransform) {
+  for (int x = -ntt::kLargestValue; x <= ntt::kLargestValue; ++x) {
+    const int reduced = ntt::reduce(x);
+    if ((x - reduced) % kQ != 0 || reduced <= -kQ || reduced >= 2 * kQ) FAIL() << x;
   }
 }
 
+// Key generation encodes sums of products, which stay below 2^29.
 TEST(KernelArithmetic, FindsEveryCanonicalResidue) {
-  for (int x = -(kQ << 14), expected = 0; x <= kQ << 14; ++x, expected = (expected + 1) % kQ) {
-    if (ntt::canonical(x) != static_cast<uint32_t>(expected)) FAIL() << x;
+  uint32_t expected = residue(-ntt::kLargestValue, kQ);
+  for (int x = -ntt::kLargestValue; x < 1 << 29; ++x) {
+    if (ntt::canonical(x) != expected) FAIL() << x;
+    if (++expected == kQ) expected = 0;
   }
 }
 
 template <int Bits>
 void expect_exact_compression() {
-  for (int x = -ntt::kLargestReduced; x <= ntt::kLargestReduced; ++x) {
-    const uint32_t expected = ((residue(x, kQ) << Bits) + kQ / 2) / kQ;
-    ASSERT_EQ((ntt::compress<Bits>(static_cast<float>(x)) ^ expected) & low_bits(Bits), 0U) << x;
+  for (int r = 0; r < kQ; ++r) {
+    const uint32_t expected = ((r << Bits) + kQ / 2) / kQ % (1 << Bits);
+    for (int x = r - (ntt::kLargestValue / kQ + 1) * kQ; x <= ntt::kLargestValue; x += kQ) {
+      if (ntt::compress<Bits>(x) >> (32 - Bits) != expected) FAIL() << x;
+    }
+  }
+  for (uint32_t y = 0; y < 1U << Bits; ++y) {
+    ASSERT_EQ(ntt::decompressed<Bits>(y | ~low_bits(Bits)) >> 16, ((2 * y * kQ >> Bits) + 1) / 2);
   }
 }
 
-TEST(KernelArithmetic, CompressesEveryValue) {
+TEST(KernelArithmetic, CompressesAndDecompressesEveryValue) {
   expect_exact_compression<1>();
   expect_exact_compression<4>();
   expect_exact_compression<5>();

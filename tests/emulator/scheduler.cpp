@@ -139,6 +139,28 @@ bool run_grid(unsigned blocks, unsigned threads, const std::function<void()>& ke
 }
 
 void meet_warp(Instruction execute, void* operands) { scheduler.meet_warp(execute, operands); }
+
+// NOLINTNEXTLINE(readability-non-const-parameter): written through `own`.
+void shuffle(uint32_t* to, const uint32_t* from, int count, const int* below, int flip) {
+  struct Operands {
+    uint32_t* to;
+    const uint32_t* from;
+    int count;
+    const int* below;
+    int flip;
+  } own{to, from, count, below, flip};
+  const auto execute = [](void* const(&lanes)[kLanes]) {
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const auto& taker = *static_cast<Operands*>(lanes[lane]);
+      for (int i = 0; i < taker.count; ++i) {
+        const int source = ((lane - taker.below[i]) ^ taker.flip) & (kLanes - 1);
+        taker.to[i] = static_cast<Operands*>(lanes[source])->from[i];
+      }
+    }
+  };
+  meet_warp(execute, &own);
+}
+
 void meet_block() { scheduler.meet_block(); }
 void meet_group(int barrier, size_t threads) { scheduler.meet_group(barrier, threads); }
 

@@ -20,6 +20,23 @@ struct Consumer : Work {
   void absorb(const Work& producer) { inputs[0] = producer.inputs[0]; }
 };
 
+struct Spender : Work {
+  bool wipes_spent = false;
+  [[nodiscard]] const In& spent() const { return inputs[0]; }
+};
+
+struct Coach : Work {
+  std::array<Work, 1> seats{};
+
+  using Passenger = Work;
+  auto views() { return std::tie(inputs, output, seats); }
+  bool carry(const Work& work) { return !seats[0].output && (seats[0] = work, true); }
+};
+
+struct Driver : Work {
+  using Carrier = Coach;
+};
+
 template <Target On, class Stage>
 void execute(const Stage& /*stage*/, const Batch& /*batch*/) {}
 
@@ -69,6 +86,31 @@ class Plans : public testing::Test {
   const In one_key = recipe.external(64, true, Secrecy::kPublic);
   const Out result = recipe.external(64, false, Secrecy::kPublic);
 };
+
+TEST_F(Plans, CarryOnlyWhatIsReadyWhenTheCarrierIs) {
+  const In first = step("a", secret);
+  const Out made = recipe.scratch(32);
+  recipe.add("x", Spender{{{open}, made}});
+  step("b", made);
+  step("c", open);
+  step("d", open);
+  recipe.add("driver", Driver{{{first}, result}});
+  EXPECT_EQ(text_of(plan({.share_lanes = true}).body()), "a; driver; x; b; d");
+}
+
+TEST_F(Plans, LeaveWipingToTheLastReaderAlone) {
+  const In read_again = step("a", secret);
+  recipe.add("b", Spender{{{read_again}, result}});
+  recipe.add("c", Work{{read_again}, result});
+  recipe.add("e", Spender{{{step("d", secret).first(16)}, result}});
+  recipe.add("g", Spender{{{step("f", secret)}, result}});
+  const Plan made = plan({.wipe_as_read = true});
+  const auto wipes = [&](size_t level) {
+    return made.body()[level][0].steps[0].step->as<Spender>()->wipes_spent;
+  };
+  EXPECT_EQ((std::array{wipes(1), wipes(4), wipes(6)}), (std::array{false, false, true}));
+  EXPECT_EQ(made.footprint().public_each, 32);
+}
 
 TEST_F(Plans, WipeWhatASecretWentInto) {
   const In tainted = step("b", open, step("a", secret));

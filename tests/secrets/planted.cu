@@ -7,6 +7,15 @@ namespace lwr {
 __global__ void EncryptKernel(uint32_t* secret, uint32_t a) { secret[threadIdx.x] *= a; }
 }  // namespace lwr
 
+namespace ntt {
+__global__ void CompressKernel(float* secret) { secret[threadIdx.x] *= 1024.0F / 3329; }
+}  // namespace ntt
+
+__global__ void SpillingKernel(uint32_t* secret, uint32_t place) {
+  volatile uint32_t frame[8] = {secret[threadIdx.x]};
+  secret[threadIdx.x] = frame[place];
+}
+
 using Flags = const volatile uint8_t*;
 using Words = const volatile uint32_t*;
 

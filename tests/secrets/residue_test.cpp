@@ -45,18 +45,22 @@ Words secrets_of(const Exchange& exchange) {
   return words;
 }
 
-// Looks in what has been freed since the last time, and in what is still allocated.
-size_t count_left(const Words& secrets) {
+// Visits what has been freed since the last time, and what is still allocated.
+template <class Visit>
+void for_each_word_left(Visit visit) {
   // A GPU's wipe is queued, and the emulator runs a queue only when something waits for it.
   if (void* byte = nullptr; tkem_allocate(&byte, 1, TKEM_CUDA(0)) == TKEM_OK) {
     tkem_free(byte, 1, TKEM_CUDA(0));
   }
   const std::lock_guard lock(heap().mutex);
-  size_t found = 0;
-  const auto count = [&](uint64_t word) { found += secrets.count(word); };
-  for_each_word(heap().freed.data(), heap().freed.size(), count);
-  for (const auto& [data, bytes] : heap().live) for_each_word(data, bytes, count);
+  for_each_word(heap().freed.data(), heap().freed.size(), visit);
+  for (const auto& [data, bytes] : heap().live) for_each_word(data, bytes, visit);
   heap().freed.clear();
+}
+
+size_t count_left(const Words& secrets) {
+  size_t found = 0;
+  for_each_word_left([&](uint64_t word) { found += secrets.count(word); });
   return found;
 }
 
@@ -69,6 +73,26 @@ TEST(Residue, CallsLeaveNoSecret) {
     exchange.encaps();
     exchange.decaps();
     EXPECT_EQ(count_left(secrets_of(exchange)), 0) << scheme;
+  }
+}
+
+// In a large batch kernels wipe the noise themselves. It is unknown here, but it would be new: with
+// other coins only the ciphertexts may change, and their hashes.
+TEST(Residue, LargeBatchesLeaveNoNoise) {
+  constexpr size_t kItems = 130;
+  for (const char* scheme : {"ML-KEM-512", "LightSaber"}) {
+    Exchange exchange(scheme, TENSORKEM_TEST_DEVICE, kItems);
+    Words known;
+    const auto learn = [&](uint64_t word) { known.insert(word); };
+    exchange.keygen();
+    exchange.encaps();
+    for_each_word_left(learn);
+    for (unsigned char& byte : exchange.coins.bytes) ++byte;
+    exchange.encaps();
+    for_each_word(exchange.ct.bytes.data(), exchange.ct.bytes.size(), learn);
+    const size_t before = known.size();
+    for_each_word_left(learn);
+    EXPECT_LT(known.size() - before, 64 * kItems) << scheme;
   }
 }
 

@@ -60,9 +60,11 @@ class _Builder:
         return self.empty(self.work.batch, width)
 
     def key_pairs(self, owner: KEM | PKE) -> tuple[Any, Any]:
-        count = {Keys.DISTINCT: self.work.batch, Keys.ONE: 1, Keys.TABLE: self.work.table_rows}
+        count = {Keys.DISTINCT: self.work.batch, Keys.TABLE: self.work.table_rows}
         widths = owner.public_key_bytes, owner.secret_key_bytes
-        return owner.keygen(out=[self.empty(count[self.work.keys], width) for width in widths])
+        return owner.keygen(
+            out=[self.empty(count.get(self.work.keys, 1), width) for width in widths]
+        )
 
     def kem_steps(self) -> _Steps:
         work, status = self.work, self.status
@@ -70,7 +72,7 @@ class _Builder:
         reference = KEM(work.scheme, _REFERENCE)
         public, secret = pk, sk = self.key_pairs(kem)
         index = None
-        if work.keys != Keys.DISTINCT:
+        if work.keys in (Keys.ONE, Keys.TABLE):
             public, secret = kem.prepare_public(pk), kem.prepare_secret(sk)
         if work.keys == Keys.TABLE:
             draws = np.random.default_rng(0).integers(0, work.table_rows, work.batch, np.int32)

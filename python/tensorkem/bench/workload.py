@@ -25,6 +25,7 @@ class Keys(StrEnum):
     DISTINCT = "distinct"
     ONE = "one"
     TABLE = "table"
+    UNPREPARED = "unprepared"
 
 
 class Workload(NamedTuple):
@@ -46,7 +47,7 @@ class Workload(NamedTuple):
         if self.operation in (Operation.ENCAPS, Operation.DECAPS):
             return True
         if self.operation in (Operation.ENCRYPT, Operation.DECRYPT):
-            return self.keys != Keys.TABLE
+            return self.keys in (Keys.DISTINCT, Keys.ONE)
         return self.keys == Keys.DISTINCT
 
 

@@ -81,7 +81,10 @@ def bench(
     ] = None,
     keys: Annotated[
         list[Keys] | None,
-        typer.Option(help="A key for each item, one prepared key, or a table with random index."),
+        typer.Option(
+            help="A key for each item (the default), one prepared key, a table with a random index, "
+            "or one key that is not prepared."
+        ),
     ] = None,
     memory: Annotated[
         list[Memory] | None, typer.Option(help="Where the batches lie; by default at the device.")
@@ -188,9 +191,17 @@ def bench(
             load(chosen[0], first_device, workers, largest or 3072, seconds, as_json)
         return
     if products:
-        if names or operation or memory or peer or not queue or Keys.TABLE in (keys or []):
+        if (
+            names
+            or operation
+            or memory
+            or peer
+            or not queue
+            or {Keys.TABLE, Keys.UNPREPARED} & set(keys or [])
+        ):
             raise typer.BadParameter(
-                "--products takes no scheme, --op, --memory, --peer, --no-queue or table of keys"
+                "--products takes no scheme, --op, --memory, --peer or --no-queue, "
+                "and only distinct keys or one"
             )
         bench_modes.products(devices, n or [], keys, batch, method or [], threads, seconds, as_json)
         return

@@ -15,6 +15,12 @@ namespace tensorkem::cpu {
 namespace {
 
 #ifdef __x86_64__
+#ifdef TENSORKEM_WITHOUT_AVX512
+constexpr bool kHasAvx512Stages = false;
+#else
+constexpr bool kHasAvx512Stages = true;
+#endif
+
 // The features that cmake/cpu.cmake lets each build use.
 std::vector<Target> detect() {
   struct Leaf {
@@ -40,7 +46,7 @@ std::vector<Target> detect() {
     return targets;
   }
   targets.push_back(Target::kAvx2);
-  if (has(saved, kZmmState) &&
+  if (kHasAvx512Stages && has(saved, kZmmState) &&
       has(structured.b, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL |
                             bit_AVX512IFMA) &&
       has(structured.c, bit_AVX512VBMI | bit_AVX512VBMI2 | bit_AVX512VNNI | bit_VAES)) {

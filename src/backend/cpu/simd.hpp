@@ -279,6 +279,19 @@ TKEM_INLINE void store_first(uint8_t* to, U8 vector, size_t bytes) {
 #endif
 }
 
+// A byte for each 32-bit lane.
+TKEM_INLINE U32 widen_bytes(const uint8_t* from) {
+#ifdef TKEM_AVX512
+  return as<U32>(_mm512_maskz_cvtepu8_epi32(0xFFFF, load<__m128i>(from)));
+#elif defined(TKEM_AVX2)
+  return as<U32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+#else
+  U32 lanes{};
+  for (size_t i = 0; i < kVectorBytes / 4; ++i) lanes[i] = from[i];
+  return lanes;
+#endif
+}
+
 // Block b starts at from[b * Stride]. A whole vector's bytes may be read.
 template <size_t Stride>
 TKEM_INLINE U8 load_blocks(const uint8_t* from) {

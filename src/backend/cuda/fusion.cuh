@@ -45,11 +45,12 @@ struct FusedKernel {
   struct Slot {
     uint8_t track;
     bool starts_phase;
+    bool follows_on_track;  // Another step of this phase.
   };
 
   Task steps[Fuser::kMostSteps];
   Slot slots[Fuser::kMostSteps];
-  int step_count = 0;
+  uint32_t step_count = 0;
   uint32_t items_each = 0;  // Of a block.
   uint32_t count = 0;
   CallConstants call{};
@@ -62,21 +63,17 @@ struct FusedKernel {
     // Each track starts at another scheduler, so that tracks with idle warps do not take turns.
     const Seat seat{
         begin + (warp + track) % kItemsInFusedBlock, {begin, min(begin + items_each, count)}, call};
-    bool track_is_fresh = true;
-    for (int i = 0; i < step_count; ++i) {
-      if (slots[i].starts_phase) {
-        __syncthreads();
-        track_is_fresh = true;
-      }
+    for (uint32_t i = 0; i < step_count; ++i) {
+      if (slots[i].starts_phase) __syncthreads();
       if (slots[i].track != track) continue;
-      if (!track_is_fresh) sync_group(1 + track, kTrackThreads);  // A warp may serve two items.
-      track_is_fresh = false;
+      // A warp may serve two items.
+      if (slots[i].follows_on_track) sync_group(1 + track, kTrackThreads);
       if (seat.item >= seat.block.end) continue;
-      const bool timed = nanoseconds != nullptr && seat.item == 0 && lane_id() == 0;
-      if (timed) nanoseconds[i] = nanoseconds_now();
+      const auto timed = [&] { return nanoseconds != nullptr && seat.item == 0 && lane_id() == 0; };
+      if (timed()) nanoseconds[i] = nanoseconds_now();
       run_from<1>(steps[i], seat);
       __syncwarp();  // The next step may reuse this one's shared memory.
-      if (timed) nanoseconds[i] = nanoseconds_now() - nanoseconds[i];
+      if (timed()) nanoseconds[i] = nanoseconds_now() - nanoseconds[i];
     }
   }
 
@@ -110,10 +107,14 @@ class FuserOf final : public Fuser {
       with_stage(*steps[i].step, [&]<class Stage>(const Stage& stage) {
         kernel.steps[i] = Fused<Stage>{frame.bind(stage)};
       });
+      const auto precedes = [&](const FusedStep& other) {
+        return other.phase == steps[i].phase && other.track == steps[i].track;
+      };
       kernel.slots[i] = {static_cast<uint8_t>(steps[i].track),
-                         i != 0 && steps[i].phase != steps[i - 1].phase};
+                         i != 0 && steps[i].phase != steps[i - 1].phase,
+                         std::ranges::any_of(steps.first(i), precedes)};
     }
-    kernel.step_count = static_cast<int>(steps.size());
+    kernel.step_count = static_cast<uint32_t>(steps.size());
     kernel.items_each =
         std::min<size_t>(divide_up(batch.count, batch.multiprocessors), kItemsInFusedBlock);
     kernel.count = count_of(batch);

@@ -16,7 +16,16 @@ inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 inline constexpr size_t kSchedulers = 4;  // In a multiprocessor. Each runs one warp at a time.
 
-TKEM_DEVICE int lane_id() { return static_cast<int>(threadIdx.x % kWarp); }
+// A fused kernel's file defines the macro. The compiler would otherwise work out every step's lane
+// constants before the first step, and keep them in local memory among secrets.
+TKEM_DEVICE int lane_id() {
+#if defined(TKEM_FUSED_STEPS) && defined(__CUDA_ARCH__)
+  return lane_id_anew() & (kWarp - 1);
+#else
+  return static_cast<int>(threadIdx.x % kWarp);
+#endif
+}
+
 // The shuffle tells the compiler that all lanes agree, so that it can use the uniform registers.
 TKEM_DEVICE int warp_in_block() {
   return static_cast<int>(__shfl_sync(kAllLanes, threadIdx.x / kWarp, 0));
@@ -56,11 +65,28 @@ inline constexpr int kBlocksOf = [] {
 // follows still finds both finished.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads, kBlocksOf<Kernel>)
-    run(const __grid_constant__ Kernel kernel, bool alongside) {
+    run(const __grid_constant__ Kernel kernel, bool alongside, uint32_t local_bytes) {
   if (!alongside) wait_for_previous_kernel();
   let_next_kernel_start();
   kernel();
   if (alongside && blockIdx.x + 1 == gridDim.x) wait_for_previous_kernel();
+  wipe_local_memory(local_bytes);
+}
+
+// The local memory of one of a kernel's threads, as it was compiled for the current GPU.
+template <class Kernel>
+uint32_t local_bytes() {
+  static thread_local int known_for = -1;
+  static thread_local uint32_t bytes = 0;
+  int device = 0;
+  check(cudaGetDevice(&device), "name the current GPU");
+  if (device != known_for) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, run<Kernel>), "describe a kernel");
+    bytes = static_cast<uint32_t>(attributes.localSizeBytes);
+    known_for = device;
+  }
+  return bytes;
 }
 
 // Queues at least `threads` threads.
@@ -78,7 +104,8 @@ void launch(const Kernel& kernel, size_t threads, const Batch& batch) {
     config.dynamicSmemBytes = kernel.shared_bytes();
   config.attrs = &overlap;
   config.numAttrs = batch.order == Order::kAfter ? 0 : 1;
-  check(cudaLaunchKernelEx(&config, run<Kernel>, kernel, alongside), "launch a kernel");
+  check(cudaLaunchKernelEx(&config, run<Kernel>, kernel, alongside, local_bytes<Kernel>()),
+        "launch a kernel");
   batch.order = std::min(batch.order, Order::kChained);
   batch.has_launched = true;
 }

@@ -3,7 +3,6 @@
 // In a matrix fragment, lane 4g + t holds row g (and g + 8) of A and C, and column g of B.
 #pragma once
 
-#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include <type_traits>
@@ -13,8 +12,27 @@
 namespace tensorkem::cuda {
 
 // Starts to bring a line of global memory into the multiprocessor's cache.
-TKEM_DEVICE void prefetch(const void* data) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(data));
+TKEM_DEVICE void prefetch_if(bool wanted, const uint8_t* row, uint32_t at) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L1 [%1]; }" ::"r"(uint32_t{wanted}),
+      "l"(row + at));
+}
+
+// Zeroes the thread's local memory, where the compiler puts what it cannot keep in registers. It
+// must be the last thing that a kernel does.
+TKEM_DEVICE void wipe_local_memory(uint32_t bytes) {
+  uint32_t start;
+  asm volatile("stacksave.u32 %0;" : "=r"(start)::"memory");
+#pragma unroll 1
+  for (uint32_t at = 0; at < bytes; at += 4)
+    asm volatile("st.local.u32 [%0], 0;" ::"r"(start + at) : "memory");
+}
+
+// The compiler cannot tell that two calls agree, so it keeps nothing that follows from the first.
+TKEM_DEVICE int lane_id_anew() {
+  int lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
 }
 
 TKEM_DEVICE uint64_t nanoseconds_now() {
@@ -73,6 +91,20 @@ TKEM_DEVICE uint32_t xor3(uint32_t a, uint32_t b, uint32_t c) {
   return result;
 }
 
+// The bits of `ones` where the mask has a one, and the others of `zeros`.
+TKEM_DEVICE uint32_t pick_bits(uint32_t mask, uint32_t ones, uint32_t zeros) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xE4;" : "=r"(result) : "r"(ones), "r"(zeros), "r"(mask));
+  return result;
+}
+
+// __byte_perm, for a selector that is known to have no nibble over 7, and so needs no mask.
+TKEM_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
 // sum + the dot product of two unsigned halves with bytes 0 and 1, unsigned,
 TKEM_DEVICE int dot_low_bytes(uint32_t halves, uint32_t bytes, int sum) {
   asm("dp2a.lo.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(halves), "r"(bytes));
@@ -126,55 +158,28 @@ struct CarryChain {
   }
 };
 
-// ---- Two 16-bit floats in a word. They hold every integer up to 2048 exactly. ----
+// ---- Shuffles of many values, which the emulator makes in one step ----
 
-TKEM_DEVICE uint32_t to_halves(float low, float high) {
-  const __half2 pair = __floats2half2_rn(low, high);
-  return reinterpret_cast<const uint32_t&>(pair);
+// Each value moves up by its own number of lanes, around the warp. The numbers are constants.
+template <int Count>
+TKEM_DEVICE void rotate_lanes(uint32_t (&to)[Count], const uint32_t (&from)[Count],
+                              const int (&lanes)[Count]) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    // Both factors are 1. Since the compiler cannot know, it keeps the sources in registers.
+    const auto source = static_cast<int>(threadIdx.x * blockDim.y - lanes[i] * blockDim.z);
+    to[i] = lanes[i] % 32 == 0 ? from[i] : __shfl_sync(~0U, from[i], source);
+  }
 }
 
-TKEM_DEVICE float half_at(uint32_t halves, int which) {
-  const __half2 pair = reinterpret_cast<const __half2&>(halves);
-  return which == 0 ? __low2float(pair) : __high2float(pair);
-}
-
-TKEM_DEVICE uint32_t subtract_halves(uint32_t a, uint32_t b) {
-  uint32_t result;
-  asm("sub.rn.f16x2 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));
-  return result;
+// Lanes whose numbers differ by the bits of `flip` give each other their values.
+template <int Count>
+TKEM_DEVICE void swap_lanes(uint32_t (&to)[Count], const uint32_t (&from)[Count], int flip) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) to[i] = __shfl_xor_sync(~0U, from[i], flip);
 }
 
 // ---- Tensor cores. All lanes of a warp call these together. ----
-
-// Transposes an 8x8 matrix of halves, of which a lane holds columns 2t and 2t + 1.
-TKEM_DEVICE uint32_t transpose_8x8(uint32_t halves) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(halves));
-  return halves;
-}
-
-// C (16x8 floats) += A (16x8 halves) B (8x8 halves). `a[h]` is row g + 8h at k = 2t and 2t + 1, and
-// `c[2h + e]` is that row at column 2t + e.
-TKEM_DEVICE void mma_16x8x8(float (&c)[4], const uint32_t (&a)[2], uint32_t b) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(b));
-}
-
-// The same over 16 values of k: `a[2]`, `a[3]` and `b[1]` hold the second eight.
-TKEM_DEVICE void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-#else
-  mma_16x8x8(c, {a[0], a[1]}, b[0]);
-  mma_16x8x8(c, {a[2], a[3]}, b[1]);
-#endif
-}
 
 #if __CUDA_ARCH__ >= 800
 #define TKEM_MMA_BYTES(types)                                               \
@@ -204,6 +209,23 @@ TKEM_DEVICE void mma_16x8x32(int (&c)[4], const uint32_t (&a)[4], const uint32_t
   }
 }
 #undef TKEM_MMA_BYTES
+
+// The first half of that, for signed bytes.
+TKEM_DEVICE void mma_16x8x16(int (&c)[4], const uint32_t (&a)[2], uint32_t b) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(b));
+#else
+#pragma unroll
+  for (int h = 0; h < 2; ++h) {
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                 : "+r"(c[2 * h]), "+r"(c[2 * h + 1])
+                 : "r"(a[h]), "r"(b));
+  }
+#endif
+}
 
 // ---- Kernels that overlap in a stream. Without the launch attribute these do nothing. ----
 

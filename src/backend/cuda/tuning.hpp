@@ -24,6 +24,10 @@ inline constexpr size_t kMostSideBySideItems = 124;
 // Up to this many sponges on a multiprocessor, each has a warp. With 12 the call took 154 µs, and
 // with a thread each 115.
 inline constexpr size_t kMostWarpSponges = 6;
+// From here on a warp's items share sliced sponges, if each has enough permutations to repay the
+// transpositions.
+inline constexpr size_t kFewestSlicedItems = 256;
+inline constexpr size_t kFewestSlicedPermutations = 3;
 // For scheduling a fused kernel, as its steps time themselves.
 inline constexpr int kWarpPermutationMicroseconds = 3;
 inline constexpr int kThreadPermutationMicroseconds = 6;

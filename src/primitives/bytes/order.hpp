@@ -13,4 +13,9 @@ TKEM_INLINE uint32_t reversed(uint32_t word) {
 #endif
 }
 
+TKEM_INLINE uint64_t reversed(uint64_t word) {
+  return uint64_t{reversed(static_cast<uint32_t>(word))} << 32 |
+         reversed(static_cast<uint32_t>(word >> 32));
+}
+
 }  // namespace tensorkem

@@ -25,6 +25,7 @@ struct Copy {
   Out to;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(from, to); }
 
   void validate() const { expect(total_width(from) == to.width, "a copy that fills its row"); }
@@ -36,6 +37,7 @@ struct Fill {
   Out to;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(to); }
 
   void validate() const { expect(to.width != 0, "bytes to fill"); }
@@ -49,6 +51,7 @@ struct RequireEqual {
   Out status;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(left, right, status); }
 
   void validate() const {
@@ -83,6 +86,7 @@ struct Select {
   Out result;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(differs, if_same, otherwise, result); }
 
   void validate() const {
@@ -102,6 +106,7 @@ struct ResolveIndex {
   Out status;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(index, occupied, resolved, status); }
 
   void validate() const {

@@ -92,7 +92,8 @@ class HkdfLanes {
     const uint32_t bytes = kBlockBytes + window.size();
     window.add_byte(0x80);
     const auto blocks = static_cast<uint32_t>(Sha::blocks(bytes));
-    if (block + 1 == blocks) room.block[kBlockBytes / 4 - 1] = reversed(8 * bytes);
+    if (block + 1 == blocks)
+      room.block[kBlockBytes / 4 - 1] = reversed(static_cast<uint32_t>(8 * bytes));
     return blocks;
   }
 

@@ -25,6 +25,7 @@ struct Hash {
   Nonces nonces{};
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(input, output); }
 
   [[nodiscard]] size_t permutations() const {
@@ -71,20 +72,23 @@ struct DrawCoins {
   Out coins;
 
   using FusedIn = CommonFusedKernel;
-  using DrawsRandomness = void;
+  using HasShallowStack = void;
+  using DrawsCoins = void;
   auto views() { return std::tie(coins); }
 
   void validate() const { expect(coins.width != 0, "room for coins"); }
 };
 
 // Replaces the results of failed items, so that a caller who ignores the status comes to no harm.
+// A GPU takes the item's stream. The CPU asks the system, so a call without coins needs no seed.
 struct SpoilFailures {
   Purpose purpose;
   In status;
-  Out randomised;  // Gets the item's stream. Either view may be absent.
+  Out randomised;  // Either view may be absent.
   Out zeroed;
 
   using FusedIn = CommonFusedKernel;
+  using HasShallowStack = void;
   using DrawsRandomness = void;
   auto views() { return std::tie(status, randomised, zeroed); }
 

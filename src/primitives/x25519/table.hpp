@@ -59,7 +59,11 @@ TKEM_INLINE Point<F> multiply_with(const Table& table, Scalar<F> k) {
     const Word size = digit ^ ((digit ^ (16 - digit)) & negative);
 
     typename F::Words picked[3] = {};
+#ifdef __CUDA_ARCH__
+#pragma unroll 3  // The loads of a whole window would not fit in the registers.
+#else
     TKEM_EACH_LIMB
+#endif
     for (uint32_t j = 0; j <= Table::kLargestDigit; ++j) {
       const Word wanted = zero_mask<F>(size ^ j);
       const typename F::Words entry[] = {F::broadcast(window[j].sum),

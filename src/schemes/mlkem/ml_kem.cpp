@@ -24,8 +24,8 @@ class Pke {
  public:
   explicit Pke(const Parameters& p) : p_(p) {}
 
-  // Algorithm 13, K-PKE.KeyGen. Â is left in `a_hat`, if that is given.
-  void keygen(Recorder& plan, Out ek, Out dk, In d, Out a_hat = {}) const {
+  // Algorithm 13, K-PKE.KeyGen. Â is left in `a_hat`, and t̂ in `t_hat`, if those are given.
+  void keygen(Recorder& plan, Out ek, Out dk, In d, Out a_hat = {}, Out t_hat = {}) const {
     const Out rho = ek.last(kSeedBytes);
     const Out sigma = plan.scratch(kSeedBytes);
     const Out noise = plan.scratch(noise_bytes(p_.eta1) * 2 * p_.k);
@@ -37,7 +37,8 @@ class Pke {
     plan.add("PRF(sigma, N)", Hash{kPrf, {sigma}, {noise}, {.first = 0, .count = 2 * p_.k}});
     // 16-18  ŝ ← NTT(s);  ê ← NTT(e);  t̂ ← Â ∘ ŝ + ê
     // 19-20  ek ← ByteEncode_12(t̂) ‖ ρ, where line 1 has put ρ;  dk ← ByteEncode_12(ŝ)
-    plan.add("K-PKE.KeyGen", DeriveKeys{p_.k, {a_hat}, noise, ek.first(p_.vector_bytes()), dk});
+    plan.add("K-PKE.KeyGen",
+             DeriveKeys{p_.k, {a_hat}, noise, ek.first(p_.vector_bytes()), dk, t_hat});
   }
 
   // Algorithm 14, K-PKE.Encrypt. A prepared key brings its Â. With a `status`, decoding t̂ also
@@ -152,10 +153,11 @@ class MlKem : public Lattice {
                          In coins) const override {
     const DecapsulationKey dk(p_, packed_dk);
     // 1-2    (ek, dk_PKE) ← K-PKE.KeyGen(d)
-    pke_.keygen(plan, ek, dk.dk_pke, coins.first(kSeedBytes), a_hat);
-    // 3      dk ← dk_PKE ‖ ek ‖ H(ek) ‖ z
+    pke_.keygen(plan, ek, dk.dk_pke, coins.first(kSeedBytes), a_hat,
+                dk.ek.first(p_.vector_bytes()));
+    // 3      dk ← dk_PKE ‖ ek ‖ H(ek) ‖ z, where all of ek but ρ is there already
     plan.add("H(ek)", Hash{kH, {ek}, {dk.h}});
-    plan.add("ek into dk", Copy{{ek}, dk.ek});
+    plan.add("rho into dk", Copy{{ek.last(kSeedBytes)}, dk.ek.last(kSeedBytes)});
     plan.add("z into dk", Copy{{coins.last(kSeedBytes)}, dk.z});
   }
 

@@ -2,7 +2,7 @@
 // another. Encoded coefficients of q or more are reduced.
 #pragma once
 
-#include "primitives/bytes/stages.hpp"
+#include "primitives/keccak/stages.hpp"
 #include "schemes/mlkem/parameters.hpp"
 #include "search/seeds.hpp"
 
@@ -11,6 +11,7 @@ namespace tensorkem::mlkem {
 inline void validate_rank(int k) { expect(k >= 2 && k <= 4, "a rank of 2, 3 or 4"); }
 
 struct FusedKernel;
+struct ExpandMatrixAndHash;
 
 // The matrix Â, given in one of two ways.
 struct Matrix {
@@ -36,6 +37,8 @@ struct ExpandMatrix {
   Out entries;
 
   using FusedIn = FusedKernel;
+  using HasShallowStack = void;
+  using Carrier = ExpandMatrixAndHash;
   auto views() { return std::tie(rho, entries); }
 
   [[nodiscard]] size_t permutations() const { return Matrix{}.permutations(k); }
@@ -44,6 +47,34 @@ struct ExpandMatrix {
     Matrix{.rho = rho}.validate(k);
     Matrix{entries}.validate(k);
   }
+};
+
+// The same, with hashes in the lanes that a lone item leaves free on the CPU.
+struct ExpandMatrixAndHash {
+  static constexpr int kMostNonces = 8;
+  ExpandMatrix matrix;
+  std::array<Hash, 2> hashes{};
+
+  using Passenger = Hash;
+  using HasShallowStack = void;
+  auto views() { return std::tie(matrix, hashes); }
+
+  bool carry(const Hash& hash) {
+    const bool in_words = total_width(hash.input) % 8 == 0 && hash.output[0].width % 8 == 0;
+    if (hashes[1].input[0] || hash.output[1] || !in_words || hash.nonces.count > kMostNonces) {
+      return false;
+    }
+    hashes[hashes[0].input[0] ? 1 : 0] = hash;
+    return true;
+  }
+
+  [[nodiscard]] size_t permutations() const {
+    size_t total = matrix.permutations();
+    for (const Hash& hash : hashes) total += hash.input[0] ? hash.permutations() : 0;
+    return total;
+  }
+
+  void validate() const { matrix.validate(); }
 };
 
 // The modulus check of section 7.2, alone.
@@ -65,11 +96,15 @@ struct DeriveKeys {
   In noise;  // s, e
   Out t_hat;
   Out s_hat;
+  Out t_hat_copy;  // May be absent.
+  bool wipes_spent = false;
 
   using FusedIn = FusedKernel;
+  using HasShallowStack = void;
   using Absorbs = ExpandMatrix;
   void absorb(const ExpandMatrix& producer) { matrix = {.rho = producer.rho}; }
-  auto views() { return std::tie(matrix, noise, t_hat, s_hat); }
+  auto views() { return std::tie(matrix, noise, t_hat, s_hat, t_hat_copy); }
+  [[nodiscard]] const In& spent() const { return noise; }
 
   [[nodiscard]] size_t permutations() const { return matrix.permutations(k); }
 
@@ -77,7 +112,7 @@ struct DeriveKeys {
     matrix.validate(k);
     const Parameters p = parameters(k);
     expect(noise.width == noise_bytes(p.eta1) * 2 * k && t_hat.width == p.vector_bytes() &&
-               s_hat.width == p.vector_bytes(),
+               s_hat.width == p.vector_bytes() && (!t_hat_copy || t_hat_copy.width == t_hat.width),
            "the sizes of ML-KEM's keys");
   }
 };
@@ -91,11 +126,14 @@ struct Encrypt {
   In message;
   CiphertextSink ciphertext;
   Out status;  // If present, the modulus check is made on the way.
+  bool wipes_spent = false;
 
   using FusedIn = FusedKernel;
+  using HasShallowStack = void;
   using Absorbs = ExpandMatrix;
   void absorb(const ExpandMatrix& producer) { matrix = {.rho = producer.rho}; }
   auto views() { return std::tie(matrix, t_hat, noise, message, ciphertext, status); }
+  [[nodiscard]] const In& spent() const { return noise; }
 
   [[nodiscard]] size_t permutations() const { return matrix.permutations(k); }
 
@@ -117,6 +155,7 @@ struct Decrypt {
   Out message;
 
   using FusedIn = FusedKernel;
+  using HasShallowStack = void;
   auto views() { return std::tie(s_hat, ciphertext, message); }
 
   void validate() const {

@@ -16,8 +16,10 @@ struct DeriveKeys {
   In noise;
   Out b;
   Out s;
+  bool wipes_spent = false;
 
   auto views() { return std::tie(matrix, noise, b, s); }
+  [[nodiscard]] const In& spent() const { return noise; }
 
   void validate() const {
     const Parameters& p = set_at(kSets, set);
@@ -35,8 +37,10 @@ struct Encrypt {
   In noise;
   In message;
   CiphertextSink ciphertext;
+  bool wipes_spent = false;
 
   auto views() { return std::tie(matrix, b, noise, message, ciphertext); }
+  [[nodiscard]] const In& spent() const { return noise; }
 
   void validate() const {
     const Parameters& p = set_at(kSets, set);

@@ -1,12 +1,12 @@
-// The kernel that filters seeds: a thread for each.
+// The kernel that filters seeds: a lane for each.
 #pragma once
 
-#include "primitives/keccak/gpu/permutation.cuh"
+#include "primitives/keccak/gpu/sliced.cuh"
 #include "search/seeds.hpp"
 
 namespace tensorkem::cuda {
 
-// `Test` is called with an item, a seed and the item's clue.
+// All lanes of a warp call `Test` together, each with the item, its own seed and the item's clue.
 template <class Test>
 struct SeedFilterKernel {
   static constexpr int kThreads = tuning::kSeedFilter.threads;
@@ -17,12 +17,13 @@ struct SeedFilterKernel {
 
   TKEM_DEVICE void operator()() const {
     const uint32_t item = blockIdx.x / blocks_each;
-    const uint64_t rank = seeds.first + blockIdx.x % blocks_each * kThreads + threadIdx.x;
+    const uint64_t own = seeds.first + blockIdx.x % blocks_each * kThreads + threadIdx.x;
+    const uint64_t rank = min(own, seeds.end - 1);
     using Rank = unsigned long long;
     auto* const lowest = reinterpret_cast<Rank*>(seeds.lowest[item]);
-    if (rank >= seeds.end || (!seeds.to_the_end && *static_cast<volatile Rank*>(lowest) < rank)) {
-      return;
-    }
+    const bool wanted =
+        own == rank && (seeds.to_the_end || rank < *static_cast<volatile Rank*>(lowest));
+    if (__ballot_sync(kAllLanes, wanted) == 0) return;
     const auto& base = *reinterpret_cast<const search::Seed*>(seeds.bases[item]);
     const uint64_t clue = *reinterpret_cast<const uint64_t*>(seeds.clues[item]);
     if (passes(item, search::Candidate(seeds.ranking, base, rank).seed(), clue)) {

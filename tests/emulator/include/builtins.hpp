@@ -4,7 +4,6 @@
 #pragma once
 
 #include <bit>
-#include <cmath>
 #include <cstdint>
 
 #include "simt.hpp"
@@ -45,7 +44,6 @@ inline int __popc(uint32_t x) { return std::popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __mulhi(int a, int b) { return static_cast<int>(int64_t{a} * b >> 32); }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
-inline uint32_t __float_as_uint(float x) { return std::bit_cast<uint32_t>(x); }
 
 inline uint32_t __brev(uint32_t x) {
   uint32_t reversed = 0;

@@ -47,6 +47,7 @@ struct cudaDeviceProp {
   size_t totalGlobalMem;
 };
 struct cudaFuncAttributes {
+  size_t localSizeBytes;
   int ptxVersion;
 };
 struct cudaPointerAttributes {
@@ -106,9 +107,10 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t& config, bool alongside,
 }
 
 template <class Kernel>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*entry)(Kernel, bool),
-                               const Kernel& kernel, bool alongside) {
-  return simt::queue_kernel(*config, alongside, [=] { entry(kernel, alongside); });
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
+                               void (*entry)(Kernel, bool, uint32_t), const Kernel& kernel,
+                               bool alongside, uint32_t local_bytes) {
+  return simt::queue_kernel(*config, alongside, [=] { entry(kernel, alongside, local_bytes); });
 }
 
 template <class Function>

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 namespace simt {
@@ -31,6 +32,10 @@ extern Position position;  // Of the thread that is running.
 // called once with all of them, and leaves each lane's result among its operands.
 using Instruction = void (*)(void* const (&operands)[kLanes]);
 void meet_warp(Instruction execute, void* operands);
+
+// Many shuffles at one meeting. A lane's `to[i]` gets `from[i]` of the lane `below[i]` under it,
+// with the bits of `flip` changed in that lane's number.
+void shuffle(uint32_t* to, const uint32_t* from, int count, const int* below, int flip);
 
 // Waits for the threads of the block that have not ended.
 void meet_block();

@@ -66,6 +66,15 @@ def test_a_batch_whose_matrix_is_never_stored(scheme, gpu, reference):
     assert_same(kem.decaps(sk, ct), ss)
 
 
+@pytest.mark.schemes("ML-KEM-768", "LightSaber")
+def test_a_batch_that_fills_the_gpu(scheme, gpu, reference):
+    """Its hashes are sliced, and the last warp overlaps its neighbour."""
+    kem = tensorkem.KEM(scheme, gpu)
+    pk, sk = reference.keygen(300 * tensorkem.machine_info().cards[0].multiprocessors + 1)
+    ct, ss = kem.encaps(DeviceArray.from_numpy(pk, gpu))
+    assert_same(reference.decaps(sk, ct.numpy()), ss)
+
+
 @pytest.mark.schemes("ML-KEM-*")
 def test_blocks_of_four_items(scheme, gpu, reference):
     n = 3 * tensorkem.machine_info().cards[0].multiprocessors + 3

@@ -46,7 +46,7 @@ struct AesStreamKernel {
   TKEM_DEVICE void write_pair(const Key& key, uint32_t item, uint32_t stream,
                               uint32_t block) const {
     const uint32_t nonce = stage.nonces.count == 0 ? 0 : (stage.nonces.first + stream) & 0xFF;
-    uint32_t w[8] = {nonce, nonce, 0, 0, 0, 0, swap_bytes(block), swap_bytes(block + 1)};
+    uint32_t w[8] = {nonce, nonce, 0, 0, 0, 0, reversed(block), reversed(block + 1)};
     key.encrypt(w);
 #pragma unroll
     for (int k = 0; k < 2; ++k) {

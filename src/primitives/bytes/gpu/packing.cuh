@@ -2,11 +2,10 @@
 #pragma once
 
 #include "backend/cuda/launch.cuh"
+#include "primitives/bytes/order.hpp"
 #include "primitives/bytes/stages.hpp"
 
 namespace tensorkem::cuda {
-
-TKEM_DEVICE uint32_t swap_bytes(uint32_t word) { return __byte_perm(word, 0, 0x0123); }
 
 TKEM_INLINE constexpr uint32_t low_bits(int count) { return count >= 32 ? ~0U : (1U << count) - 1; }
 TKEM_INLINE constexpr uint32_t in_both_halves(uint32_t value) { return value * 0x10001U; }
@@ -59,17 +58,15 @@ TKEM_DEVICE std::array<uint32_t, Count / 2> load_fields(const uint8_t* stream, i
 // Eight 16-bit values, two to a word.
 using Octet = std::array<uint32_t, 4>;
 
-// Writes the low `Bits` bits of each value, which makes `Bits` bytes, to shared memory.
+// Writes four pairs of fields, which make `Bits` bytes, to shared memory. A pair has no other bits.
 template <int Bits>
-TKEM_DEVICE void store_octet(uint8_t* stream, int group, const Octet& values) {
-  constexpr uint32_t kField = low_bits(Bits);
+TKEM_DEVICE void store_pairs(uint8_t* stream, int group, const std::array<uint32_t, 4>& pairs) {
   uint32_t words[5] = {};
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const uint32_t pair = (values[i] & kField) | (values[i] >> (16 - Bits) & kField << Bits);
     const int shift = 2 * Bits * i % 32;
-    words[2 * Bits * i / 32] += pair << shift;
-    if (shift + 2 * Bits > 32) words[2 * Bits * i / 32 + 1] = pair >> (32 - shift);
+    words[2 * Bits * i / 32] += pairs[i] << shift;
+    if (shift + 2 * Bits > 32) words[2 * Bits * i / 32 + 1] = pairs[i] >> (32 - shift);
   }
   using Unit = std::conditional_t<Bits % 4 == 0, uint32_t,
                                   std::conditional_t<Bits % 2 == 0, uint16_t, uint8_t>>;
@@ -78,6 +75,15 @@ TKEM_DEVICE void store_octet(uint8_t* stream, int group, const Octet& values) {
     *reinterpret_cast<Unit*>(stream + group * Bits + byte) =
         static_cast<Unit>(words[byte / 4] >> 8 * (byte % 4));
   }
+}
+
+// The same for the low `Bits` bits of each value.
+template <int Bits>
+TKEM_DEVICE void store_octet(uint8_t* stream, int group, Octet values) {
+  constexpr uint32_t kField = low_bits(Bits);
+#pragma unroll
+  for (uint32_t& pair : values) pair = (pair & kField) | (pair >> (16 - Bits) & kField << Bits);
+  store_pairs<Bits>(stream, group, values);
 }
 
 // Takes an item's output from shared memory, piece by piece, and stores it or compares it with what
@@ -154,13 +160,31 @@ TKEM_DEVICE void wipe_shared(Workspace& workspace) {
   wipe_shared(&workspace, sizeof workspace);
 }
 
-// Starts to fetch a row that the warp will need soon.
+// Zeroes a row of scratch that all lanes have finished reading.
+template <size_t Bytes>
+TKEM_DEVICE void wipe_spent(const uint8_t* row) {
+  static_assert(Bytes % sizeof(uint4) == 0);
+  auto* const own = reinterpret_cast<uint4*>(const_cast<uint8_t*>(row)) + lane_id();
+#pragma unroll
+  for (size_t first = 0; first < Bytes / sizeof(uint4); first += kWarp) {
+    if (first + lane_id() < Bytes / sizeof(uint4)) own[first] = {};
+  }
+}
+
+inline constexpr uint32_t kPrefetchedAtOnce = 128 * kWarp;
+
+// Starts to fetch rows that the warp will need soon: a line for each lane, from `first` on,
+template <class... Views>
+TKEM_DEVICE void prefetch_lines(uint32_t item, uint32_t first, const Views&... views) {
+  const uint32_t at = first + kPrefetchedAtOnce / kWarp * lane_id();
+  (prefetch_if(at < static_cast<uint32_t>(views.width), views[item], at), ...);
+}
+
+// or a whole row of any width.
 TKEM_DEVICE void prefetch_row(const In& rows, uint32_t item) {
-  constexpr uint32_t kLine = 128;
 #pragma unroll 1
-  for (uint32_t at = lane_id() * kLine; at < static_cast<uint32_t>(rows.width);
-       at += kWarp * kLine) {
-    prefetch(rows[item] + at);
+  for (uint32_t at = 0; at < static_cast<uint32_t>(rows.width); at += kPrefetchedAtOnce) {
+    prefetch_lines(item, at, rows);
   }
 }
 

@@ -66,6 +66,12 @@ class Sponges {
           word += kCount;
           continue;
         }
+      } else {
+        const size_t at = position_;
+        const size_t run = std::min(words - word, rate_ - at) - 1;
+        for (size_t i = 0; i < run; ++i) state_[at + i] ^= load<uint64_t>(rows[0] + 8 * (word + i));
+        position_ += run;
+        word += run;
       }
       absorb(gather([&](size_t lane) { return load<uint64_t>(rows[lane] + 8 * word); }));
       ++word;
@@ -97,6 +103,11 @@ class Sponges {
           done += sizeof(Word);
           continue;
         }
+      } else if (const size_t whole = 8 * (rate_ - position_); done + whole <= bytes) {
+        std::memcpy(rows[0] + done, state_ + position_, whole);
+        position_ = rate_;
+        done += whole;
+        continue;
       }
       const auto* word = reinterpret_cast<const uint8_t*>(&state_[position_++]);
       if (done + 8 <= bytes) {

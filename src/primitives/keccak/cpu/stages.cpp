@@ -2,25 +2,12 @@
 
 #include "backend/target.hpp"
 #include "core/declassify.hpp"
+#include "core/secret.hpp"
 #include "primitives/keccak/cpu/sponges.hpp"
 
 namespace tensorkem {
 
 using namespace cpu::TKEM_ISA;
-
-namespace {
-
-// Writes the streams of items `first` to `end - 1`.
-void draw(const CoinSeed& seed, Out coins, const Batch& batch, size_t first, size_t end) {
-  for_sponges(keccak::kShake256, first, end, [&](auto& sponges, auto item) {
-    for (const uint64_t word : seed) sponges.absorb(sponges.gather([&](size_t) { return word; }));
-    sponges.absorb(sponges.gather([&](size_t lane) { return batch.first + item(lane); }));
-    sponges.finish();
-    sponges.squeeze([&](size_t lane) { return coins[item(lane)]; }, coins.width);
-  });
-}
-
-}  // namespace
 
 template <>
 void execute<Target::TKEM_TARGET>(const Hash& stage, const Batch& batch) {
@@ -61,7 +48,13 @@ void execute<Target::TKEM_TARGET>(const Hash& stage, const Batch& batch) {
 
 template <>
 void execute<Target::TKEM_TARGET>(const DrawCoins& stage, const Batch& batch) {
-  draw(stage.purpose.with(*batch.seed), stage.coins, batch, 0, batch.count);
+  const CoinSeed seed = stage.purpose.with(*batch.seed);
+  for_sponges(keccak::kShake256, 0, batch.count, [&](auto& sponges, auto item) {
+    for (const uint64_t word : seed) sponges.absorb(sponges.gather([&](size_t) { return word; }));
+    sponges.absorb(sponges.gather([&](size_t lane) { return batch.first + item(lane); }));
+    sponges.finish();
+    sponges.squeeze([&](size_t lane) { return stage.coins[item(lane)]; }, stage.coins.width);
+  });
 }
 
 template <>
@@ -69,8 +62,7 @@ void execute<Target::TKEM_TARGET>(const SpoilFailures& stage, const Batch& batch
   for (size_t item = 0; item < batch.count; ++item) {
     declassify(stage.status[item], 1);  // The caller is told.
     if (*stage.status[item] == TKEM_ITEM_OK) continue;
-    if (stage.randomised)
-      draw(stage.purpose.with(*batch.seed), stage.randomised, batch, item, item + 1);
+    if (stage.randomised) os_random(stage.randomised[item], stage.randomised.width);
     if (stage.zeroed) std::memset(stage.zeroed[item], 0, stage.zeroed.width);
   }
 }

@@ -1,5 +1,5 @@
 // The stages made of sponges.
-#include "primitives/keccak/gpu/steps.cuh"
+#include "primitives/keccak/gpu/sliced_hash.cuh"
 
 namespace tensorkem {
 namespace cuda {
@@ -16,6 +16,38 @@ struct HashKernel {
     task.run_in_thread<Rate>(id / task.per_item, static_cast<int>(id % task.per_item), own == id);
   }
 };
+
+template <int Rate, bool FromSeed>
+struct SlicedHashKernel {
+  static constexpr int kThreads = tuning::kFourBlocks.threads;
+  static constexpr int kBlocks = tuning::kFourBlocks.blocks;
+  HashTask task;
+  uint32_t count;
+
+  TKEM_DEVICE void operator()() const {
+    __shared__ UnitRing<Rate> rings[kThreads / kWarp];
+    UnitRing<Rate>& ring = rings[warp_in_block()];
+    const uint32_t first = kWarp * warp_in_grid();
+    if (first >= count) return;
+    // The last warp moves back over its neighbour's items, so that it has 32.
+    SlicedHash<Rate> hash(task, min(first, count - kWarp), ring);
+    FromSeed ? hash.run_from_seed() : hash.run();
+    wipe_shared(ring);
+  }
+};
+
+template <int Rate>
+void launch_hash(const HashTask& task, const Batch& batch) {
+  const uint32_t count = count_of(batch);
+  if (!task.is_worth_slicing(batch)) {
+    const uint32_t sponges = count * task.per_item;
+    launch(HashKernel<Rate>{task, sponges}, sponges, batch);
+  } else if (task.has_seed()) {
+    launch(SlicedHashKernel<Rate, true>{task, count}, count, batch);
+  } else {
+    launch(SlicedHashKernel<Rate, false>{task, count}, count, batch);
+  }
+}
 
 struct WarpHashKernel {
   static constexpr int kThreads = tuning::kPlain.threads;
@@ -77,8 +109,8 @@ void execute<Target::kCuda>(const Hash& stage, const Batch& batch) {
   }
   switch (stage.function.rate_words) {
     case keccak::kSha3_512.rate_words: return launch(HashKernel<9>{task, sponges}, sponges, batch);
-    case keccak::kShake256.rate_words: return launch(HashKernel<17>{task, sponges}, sponges, batch);
-    case keccak::kShake128.rate_words: return launch(HashKernel<21>{task, sponges}, sponges, batch);
+    case keccak::kShake256.rate_words: return launch_hash<17>(task, batch);
+    case keccak::kShake128.rate_words: return launch_hash<21>(task, batch);
     default: expect(false, "the rate of a SHA-3 function");
   }
 }

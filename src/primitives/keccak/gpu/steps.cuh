@@ -22,6 +22,23 @@ struct HashTask {
             static_cast<int>(total_width(stage.output) / per_item)};
   }
 
+  [[nodiscard]] TKEM_INLINE bool has_seed() const {
+    return input_bytes == kSeedBytes && !stage.input[1];
+  }
+
+  // Sliced sponges need rows at even steps, and outputs of whole 32-bit units.
+  [[nodiscard]] bool is_worth_slicing(const Batch& batch) const {
+    const auto even = [](const auto& rows) {
+      return rows.index == nullptr && rows.stride <= UINT32_MAX;
+    };
+    const bool can_read =
+        has_seed() || (stage.nonces.count == 0 && std::ranges::all_of(stage.input, even));
+    return can_read && output_bytes % 4 == 0 && std::ranges::all_of(stage.output, even) &&
+           stage.permutations() >= tuning::kFewestSlicedPermutations &&
+           batch.count >=
+               std::max<size_t>(tuning::kFewestSlicedItems * batch.multiprocessors, kWarp);
+  }
+
   // A sponge that is not `wanted` writes nothing. Spare threads run such ones: with no early return
   // the compiler knows that a warp stays together, which makes each load and store cheaper.
   template <int Rate>
@@ -29,7 +46,7 @@ struct HashTask {
     // One loop serves both phases, so that the kernel has one copy of the permutation. `at` is
     // where the input, and then the output, starts in the words of the current block.
     ThreadSponge<Rate> sponge;
-    bool absorbing = input_bytes != kSeedBytes || stage.input[1];
+    bool absorbing = !has_seed();
     if (!absorbing) {  // The commonest input needs no masks.
       const auto* seed = reinterpret_cast<const uint64_t*>(stage.input[0][item]);
       sponge.start_with(std::array{seed[0], seed[1], seed[2], seed[3]});

@@ -84,6 +84,7 @@ TKEM_DEVICE uint32_t rotated(uint32_t bits, int places) {
 }
 
 // The latency of the two exchanges in a round sets the time.
+template <int Unroll>
 TKEM_DEVICE void permute(KeccakExchange& exchange) {
   Cell* const cell = reinterpret_cast<Cell*>(exchange.words);
   const int half = lane_id() / 15 % 2;
@@ -104,7 +105,7 @@ TKEM_DEVICE void permute(KeccakExchange& exchange) {
 
   uint32_t upper = low_word(right(0));
   uint32_t lower = high_word(right(0));
-#pragma unroll 8
+#pragma unroll Unroll
   for (int round = 0; round < keccak::kRounds; ++round) {
     const uint32_t iota =
         (kSplitRoundConstants[round][0] & even_iota) | (kSplitRoundConstants[round][1] & odd_iota);
@@ -126,6 +127,7 @@ TKEM_DEVICE void permute(KeccakExchange& exchange) {
 }  // namespace cells
 
 // Lane i gives and gets word i. All lanes call together.
+template <int Unroll = 8>
 TKEM_DEVICE uint64_t permute_across_warp(uint64_t word, KeccakExchange& exchange) {
   cells::Cell* const cell = reinterpret_cast<cells::Cell*>(exchange.words);
   const int own = min(lane_id(), keccak::kWords - 1);
@@ -138,7 +140,7 @@ TKEM_DEVICE uint64_t permute_across_warp(uint64_t word, KeccakExchange& exchange
     odd = halves.y;
   }
   __syncwarp();
-  cells::permute(exchange);
+  cells::permute<Unroll>(exchange);
   __syncwarp();
   word = cells::joined(even, odd);
   __syncwarp();

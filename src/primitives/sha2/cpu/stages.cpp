@@ -2,6 +2,7 @@
 
 #include "backend/cpu/simd.hpp"
 #include "backend/target.hpp"
+#include "primitives/bytes/order.hpp"
 #include "primitives/sha2/sha2.hpp"
 
 namespace tensorkem {
@@ -9,11 +10,6 @@ namespace tensorkem {
 using namespace cpu::TKEM_ISA;
 
 namespace {
-
-template <class Unit>
-Unit swap_bytes(Unit unit) {
-  return sizeof(Unit) == 4 ? __builtin_bswap32(unit) : __builtin_bswap64(unit);
-}
 
 // One block of an item's padded message: where it lies if it is whole, or else put together in
 // `room`.
@@ -33,7 +29,7 @@ const uint8_t* block_of(uint8_t* room, const Parts<In>& input, size_t item, size
   }
   if (bytes >= begin && bytes < end) room[bytes - begin] = 0x80;
   if (block + 1 == Sha::blocks(bytes)) {
-    store(room + Sha::kBlockBytes - 8, swap_bytes<uint64_t>(8 * bytes));
+    store(room + Sha::kBlockBytes - 8, reversed(uint64_t{8} * bytes));
   }
   return room;
 }
@@ -51,7 +47,7 @@ template <class Unit, class Word>
       uint8_t room[Sha::kBlockBytes];
       const uint8_t* bytes = block_of<Unit>(room, stage.input, first + lane, block);
       for (size_t i = 0; i < 16; ++i) {
-        columns[i][lane] = swap_bytes(load<Unit>(bytes + i * sizeof(Unit)));
+        columns[i][lane] = reversed(load<Unit>(bytes + i * sizeof(Unit)));
       }
     }
     Word words[16];
@@ -61,7 +57,7 @@ template <class Unit, class Word>
   std::memcpy(columns, state, sizeof state);
   for (size_t lane = 0; lane < count; ++lane) {
     Unit digest[8];
-    for (size_t i = 0; i < 8; ++i) digest[i] = swap_bytes(columns[i][lane]);
+    for (size_t i = 0; i < 8; ++i) digest[i] = reversed(columns[i][lane]);
     const auto* from = reinterpret_cast<const uint8_t*>(digest);
     for (const Out& part : stage.output) {
       if (part) std::memcpy(part[first + lane], from, part.width);

@@ -44,7 +44,7 @@ struct Sha2Kernel {
     const JoinedWords<const uint32_t> input(stage.input, item);
     const auto end = static_cast<uint32_t>(Sha::blocks(4 * input.size())) * 16 * kWords;
     const auto padded = [&](uint32_t i) -> Unit {
-      if (i < input.size()) return swap_bytes(input[i]);
+      if (i < input.size()) return reversed(input[i]);
       return i == input.size() ? 0x80000000U : i + 1 == end ? 32 * input.size() : 0;
     };
     Unit state[8];
@@ -63,7 +63,7 @@ struct Sha2Kernel {
 #pragma unroll
     for (uint32_t i = 0; i < 8 * kWords; ++i) {
       const auto word = static_cast<uint32_t>(state[i / kWords] >> 32 * (kWords - 1 - i % kWords));
-      if (i < output.size()) output[i] = swap_bytes(word);
+      if (i < output.size()) output[i] = reversed(word);
     }
   }
 };

@@ -19,7 +19,8 @@ struct GeneratedProductKernel {
 
   TKEM_DEVICE void operator()() const {
     __shared__ typename Rows::Shared shared;
-    __shared__ MatrixTile<Rows::kColumns> tiles[kThreads / kWarp];
+    using Tile = std::conditional_t<FromLeft, typename Rows::LeftTile, RowTile<Rows::kColumns>>;
+    __shared__ Tile tiles[kThreads / kWarp];
     shared.fill();
     auto& tile = tiles[warp_in_block()];
     const uint32_t item = warp_in_grid();
@@ -71,8 +72,7 @@ struct StoreMatricesKernel {
   TKEM_DEVICE void operator()() const {
     __shared__ typename Rows::Shared shared;
     shared.fill();
-    const auto row = static_cast<int>(thread_in_grid());
-    if (row >= p.n) return;
+    const int row = min(static_cast<int>(thread_in_grid()), p.n - 1);  // Spare threads repeat it.
     Rows rows(shared, *reinterpret_cast<const Seed*>(public_key));
     rows.start(row);
     auto* const pairs = reinterpret_cast<uint32_t*>(matrices + row * p.n);

@@ -32,7 +32,8 @@ struct AesMatrixKernel {
       for (int place = 0; place < stage.k * stage.k; ++place, entry += mlkem::kN) {
         const uint32_t nonce = place % stage.k | place / stage.k << 8;
         for (int kept = 0, block = 0; kept < mlkem::kN; block += kAdvance) {
-          const auto words = aes.encrypt({nonce, 0, 0, swap_bytes(block + lane_id())});
+          const auto words =
+              aes.encrypt({nonce, 0, 0, reversed(static_cast<uint32_t>(block + lane_id()))});
           __syncwarp();
           stream[lane_id()] = {words[0], words[1], words[2], words[3]};
           __syncwarp();

@@ -12,12 +12,36 @@ using mlkem::kQ;
 static_assert(kZetas<kQ>[64] == mlkem::kZeta);
 
 // SampleNTT: appends the candidates below q. The stream has room for a vector after its `bytes`.
-inline size_t accept(uint16_t* entry, size_t filled, uint8_t* stream, size_t bytes) {
-  store(stream + bytes, ~U8{});  // Candidates that are always rejected.
-  for (size_t at = 0; at < bytes && filled < mlkem::kN; at += kPackedBytes<12>) {
+// Stopping at a full entry would cost more in mispredicted branches than it saves.
+TKEM_INLINE size_t accept(uint16_t* entry, size_t filled, uint8_t* stream, size_t bytes) {
+  if (bytes % kPackedBytes<12> != 0) store(stream + bytes, ~U8{});  // Always rejected.
+#pragma GCC unroll 7
+  for (size_t at = 0; at < bytes; at += kPackedBytes<12>) {
     filled += keep_below(entry + filled, read_fields<12>(stream + at), kQ);
+    filled = std::min<size_t>(filled, mlkem::kN);
   }
   return filled;
+}
+
+// Algorithm 8. Calls `take(i, coefficients)` for each vector i.
+template <int Eta, class Take>
+TKEM_INLINE void sample_each(const uint8_t* bytes, Take take) {
+  constexpr size_t kBytes = mlkem::noise_bytes(Eta);
+  if constexpr (Eta == 2) {
+    uint8_t plus_two[kBytes];  // In each nibble.
+    for (size_t at = 0; at < kBytes; at += kVectorBytes) {
+      const U32 bits = load<U32>(bytes + at);
+      const U32 weights = bits - (bits >> 1 & 0x55555555);
+      store(plus_two + at, (weights & 0x33333333) + 0x22222222 - (weights >> 2 & 0x33333333));
+    }
+    TKEM_UNROLL
+    for (size_t i = 0; i < kVectors; ++i) {
+      const U32 pairs = widen_bytes(plus_two + i * kLanes / 2);
+      take(i, (as<U16>(pairs | pairs << 12) & 15) - 2);
+    }
+  } else {
+    unpack_each<2 * Eta>(bytes, kBytes, [&](size_t i, U16 bits) { take(i, binomial(bits, Eta)); });
+  }
 }
 
 // Equation 4.7, from [0, q] to [0, 2^D]. Packing wraps 2^D to 0.

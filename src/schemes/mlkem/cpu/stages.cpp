@@ -3,7 +3,7 @@
 #include "backend/target.hpp"
 #include "core/declassify.hpp"
 #include "primitives/bytes/cpu/packing.hpp"
-#include "primitives/keccak/cpu/sponges.hpp"
+#include "primitives/keccak/cpu/queue.hpp"
 #include "schemes/mlkem/cpu/ring.hpp"
 
 namespace tensorkem {
@@ -16,6 +16,10 @@ namespace {
 
 template <int D>
 constexpr size_t kPolynomialBytes = size_t{kN} * D / 8;
+
+constexpr size_t kRateBytes = size_t{8} * keccak::kShake128.rate_words;
+// Nearly every entry takes three blocks, but there is no limit.
+using Stream = uint8_t[round_up(3 * kRateBytes, kVectorBytes) + kVectorBytes];
 
 // The rows of Â, or of its transpose, for one item after another. Entries are sampled a vector of
 // sponges at a time, across rows and items, so that no lane idles.
@@ -44,7 +48,6 @@ class MatrixRows {
 
  private:
   static constexpr size_t kRing = std::bit_ceil(kSponges + K - 1);
-  static constexpr size_t kRateBytes = size_t{8} * keccak::kShake128.rate_words;
 
   [[nodiscard]] std::array<size_t, 3> place(size_t entry) const {
     const size_t outer = entry / K % K;
@@ -52,7 +55,7 @@ class MatrixRows {
     return {entry / K / K, transposed_ ? inner : outer, transposed_ ? outer : inner};
   }
 
-  // Algorithm 7. Nearly every entry takes three blocks, but there is no limit.
+  // Algorithm 7.
   void sample_more() {
     const size_t end = std::min(sampled_ + kSponges, total_);
     for_sponges(keccak::kShake128, sampled_, end, [&](auto& sponges, auto entry) {
@@ -64,16 +67,19 @@ class MatrixRows {
       }),
                      2);
 
-      alignas(U8) uint8_t stream[kSponges][round_up(3 * kRateBytes, kVectorBytes) + kVectorBytes];
+      alignas(U8) Stream stream[kSponges];
       size_t filled[kSponges] = {};
-      for (size_t bytes = 3 * kRateBytes, least = 0; least < kN; bytes = kRateBytes) {
+      const auto fill = [&](size_t bytes) __attribute__((always_inline)) {
         sponges.squeeze([&](size_t lane) { return stream[lane]; }, bytes);
-        least = kN;
+        size_t least = kN;
         for (size_t lane = 0; lane < end - sampled_; ++lane) {
           filled[lane] = accept(ring_[entry(lane) % kRing], filled[lane], stream[lane], bytes);
           least = std::min(least, filled[lane]);
         }
-      }
+        return least == kN;
+      };
+      bool full = fill(3 * kRateBytes);
+      while (!full) full = fill(kRateBytes);
     });
     sampled_ = end;
   }
@@ -86,18 +92,52 @@ class MatrixRows {
   size_t taken_ = 0;
 };
 
+// The long hashes start first, then the matrix's entries, and last the short hashes with nonces.
+template <int K>
+void expand_and_hash(const ExpandMatrixAndHash& stage, size_t item) {
+  constexpr size_t kEntries = size_t{K} * K;
+  SpongeJob jobs[kEntries + size_t{2} * ExpandMatrixAndHash::kMostNonces];
+  SpongeJob* end = jobs;
+  for (const Hash& hash : stage.hashes) {
+    if (hash.input[0] && hash.nonces.count == 0) *end++ = SpongeJob::of(hash, item, 0);
+  }
+  const SpongeJob* const first_entry = end;
+  const std::span rho(stage.matrix.rho[item], kSeedBytes);
+  declassify(rho.data(), kSeedBytes);  // It is part of the public key.
+  alignas(U8) Stream streams[kEntries];
+  for (uint64_t e = 0; e < kEntries; ++e) {
+    const uint64_t last_word = e % K | e / K << 8 | uint64_t{keccak::kShake128.suffix} << 16;
+    *end++ = {keccak::kShake128.rate_words, {rho}, last_word, {streams[e], 3 * kRateBytes}};
+  }
+  for (const Hash& hash : stage.hashes) {
+    for (int nonce = 0; nonce < hash.nonces.count; ++nonce)
+      *end++ = SpongeJob::of(hash, item, nonce);
+  }
+
+  alignas(U16) uint16_t entries[kEntries][kN + kLanes];
+  size_t filled[kEntries] = {};
+  run_in_lanes({jobs, end}, [&](SpongeJob& job) {
+    const size_t e = &job - first_entry;
+    if (e >= kEntries) return;
+    filled[e] = accept(entries[e], filled[e], streams[e], job.output.data() - streams[e]);
+    if (filled[e] < kN) job.output = {streams[e], kRateBytes};
+  });
+  for (size_t e = 0; e < kEntries; ++e) {
+    std::memcpy(stage.matrix.entries[item] + e * sizeof(Transformed), entries[e],
+                sizeof(Transformed));
+  }
+}
+
 // Algorithm 8, added to `f`.
 template <int Eta>
 [[gnu::noinline]] void add_noise(Polynomial& f, const uint8_t* bytes) {
-  unpack_each<2 * Eta>(bytes, noise_bytes(Eta),
-                       [&](size_t i, U16 bits) { f.at[i] += binomial(bits, Eta); });
+  sample_each<Eta>(bytes, [&](size_t i, U16 noise) { f.at[i] += noise; });
 }
 
 template <int Eta>
 [[gnu::noinline]] void transformed_noise(Transformed& f_hat, const uint8_t* bytes) {
   Polynomial f;
-  unpack_each<2 * Eta>(bytes, noise_bytes(Eta),
-                       [&](size_t i, U16 bits) { f.at[i] = binomial(bits, Eta); });
+  sample_each<Eta>(bytes, [&](size_t i, U16 noise) { f.at[i] = noise; });
   ntt<kQ>(f_hat, f);
 }
 
@@ -157,6 +197,7 @@ void derive_keys(const DeriveKeys& stage, size_t items) {
       for (size_t v = 0; v < kVectors; ++v) t_hat.at[v] += noise.at[v];
       encode(stage.t_hat[item] + i * kEncodedBytes, t_hat);
     }
+    if (stage.t_hat_copy) std::memcpy(stage.t_hat_copy[item], stage.t_hat[item], stage.t_hat.width);
   }
 }
 
@@ -227,6 +268,13 @@ void execute<Target::TKEM_TARGET>(const ExpandMatrix& stage, const Batch& batch)
       }
     }
   });
+}
+
+template <>
+void execute<Target::TKEM_TARGET>(const ExpandMatrixAndHash& stage, const Batch& batch) {
+  for (size_t item = 0; item < batch.count; ++item) {
+    with_rank(stage.matrix.k, [&](auto k) { expand_and_hash<k>(stage, item); });
+  }
 }
 
 template <>

@@ -1,4 +1,5 @@
 // ML-KEM's lattice stages as steps of a fused kernel.
+#define TKEM_FUSED_STEPS
 #include "primitives/keccak/gpu/fused.cuh"
 #include "schemes/mlkem/gpu/steps.cuh"
 

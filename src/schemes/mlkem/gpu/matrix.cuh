@@ -36,9 +36,12 @@ class StoredMatrix {
       : entries_(matrix.entries), end_(items.end) {}
 
   TKEM_DEVICE void next_row(uint32_t item, int row) {
-    constexpr int kRowStep = Way == Orientation::kPlain ? K : 1;
-    if (row == 0 && item + 1 < end_) prefetch_row(entries_, item + 1);
-    row_ = reinterpret_cast<const uint16_t*>(entries_[item]) + row * kRowStep * mlkem::kN;
+    if (row == 0) {
+      if (entries_.stride != 0 && item + 1 < end_) prefetch_row(entries_, item + 1);
+      row_ = reinterpret_cast<const uint16_t*>(entries_[item]);
+    } else {
+      row_ += (Way == Orientation::kPlain ? K : 1) * mlkem::kN;
+    }
   }
 
   [[nodiscard]] TKEM_DEVICE Pairs entry(int column) const {
@@ -152,16 +155,18 @@ class SampledMatrix {
     queued_ += kWarp;
   }
 
-  // Goes on from the sponge in the workspace, for as many blocks as it takes.
+  // Goes on from the sponge in the workspace, for as many blocks as it takes. The rounds are not
+  // unrolled, since the kernel barely fits the instruction cache.
   TKEM_DEVICE void finish_together(uint16_t* slot, int kept) {
     uint64_t& own_word = workspace_.exchange.words[lane_id()];
     const auto* block = reinterpret_cast<const uint8_t*>(workspace_.exchange.words);
     while (kept < mlkem::kN) {
       __syncwarp();
-      own_word = permute_across_warp(own_word, workspace_.exchange);
+      own_word = permute_across_warp<1>(own_word, workspace_.exchange);
       __syncwarp();
 #pragma unroll 1
-      for (int c = lane_id(); c < kCandidates + lane_id() && kept < mlkem::kN; c += kWarp) {
+      for (int first = 0; first < kCandidates && kept < mlkem::kN; first += kWarp) {
+        const int c = first + lane_id();
         const uint32_t candidate = load_bits<12>(block, c)[0] & 0xFFF;
         const bool good = c < kCandidates && candidate < kQ;
         const uint32_t votes = __ballot_sync(kAllLanes, good);

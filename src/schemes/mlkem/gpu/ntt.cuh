@@ -1,14 +1,17 @@
-// ML-KEM's NTT on tensor cores, for one warp, in registers.
+// ML-KEM's NTT on INT8 tensor cores, for one warp, in registers.
 //
 // Write a polynomial as a 16x16 matrix, with coefficient 16a + 2b + p in row a. The first four
 // levels of Algorithm 9 multiply that by a constant matrix from the left. After a twist of each
 // entry, the last three are one 8-point transform over b, the same for every row and parity p.
-// Inputs are 16-bit floats, and sums are exact while they stay below 2^24. Reductions are made of
-// floating-point multiplications, so hardly any of the work competes with Keccak.
+//
+// Nothing is reduced on the way. A 32-bit value is already four bytes of an operand, so it enters
+// the next product as it is, against w, 2^8 w, 2^16 w and 2^24 w modulo q. Each of those weights is
+// 64 high + low, and the two multiplications that join a result's limbs also make the twist.
 #pragma once
 
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "backend/cuda/launch.cuh"
 #include "schemes/mlkem/parameters.hpp"
@@ -21,152 +24,215 @@ using mlkem::reverse_bits;
 using mlkem::zeta_power;
 
 // Lane 4g + t holds coefficient 128h + 4(4g + t) + 2e + p: two runs of four.
-struct Floats {
-  float at[2][4];  // [p][2h + e]
-};
-struct Halves {
-  uint32_t at[2][2];  // [p][h], with e = 0 in the low half.
+struct Values {
+  int at[2][4];  // [p][2h + e]
 };
 
-// Adding this rounds a float below 2^22 to an integer, which is then in the sum's low bits.
-inline constexpr float kRounder = 3 << 22;
-inline constexpr int kLargestReduced = kQ / 2 + 1;
+// A byte of each coefficient, as the forward transform takes them. Lane 4g + t holds column b = g
+// of the rows from 4t on.
+struct Bytes {
+  uint32_t at[2];  // [p]
+};
 
-// Takes an integer below 2^24 in size; gives one of its class, at most kLargestReduced in size.
-TKEM_DEVICE float reduce(float x) {
-  const float quotient = fmaf(x, 1.0F / kQ, kRounder) - kRounder;
-  return fmaf(quotient, -kQ, x);
+// ---- The bounds ----
+
+inline constexpr int kLimb = 64;
+inline constexpr int kLargestWeight = kQ / 2;
+
+// Of a sum of weighted bytes; and of its limbs, joined by twisting factors.
+constexpr int64_t largest_sum(int bytes) { return int64_t{bytes} * 255 * kLargestWeight; }
+constexpr int64_t largest_twisted(int bytes) {
+  return largest_sum(bytes) * (kLimb / 2 + (kLargestWeight + kLimb / 2) / kLimb);
 }
+
+// Keeps a twisted value above zero, so that its bytes are unsigned.
+inline constexpr int kTwistBias = kQ << 18;
+static_assert(largest_twisted(32) <= kTwistBias && largest_twisted(32) + kTwistBias <= INT32_MAX);
+
+// No transform gives more than this in size, with an addend of up to 2q.
+inline constexpr int kLargestValue = 1 << 25;
+static_assert(largest_sum(64) + int64_t{2} * kQ <= kLargestValue);
 
 // ---- The constants ----
 
-// Sixteen products of arbitrary residues could pass 2^24. So the 16-point matrices are scaled by
-// factors that make their entries small, found by search, and the twists undo that.
-inline constexpr int kForwardScale = 4;
-inline constexpr std::array kInverseScales{63,  160,  63,  333, 326, 333,  1053, 772,
-                                           326, 1018, 581, 772, 809, 1157, 258,  1053};
-
-constexpr int reciprocal(int value) {
-  int result = 1;
-  for (int bit = 11; bit >= 0; --bit) {
-    result = centred(result * result * int64_t{((kQ - 2) >> bit & 1) != 0 ? value : 1});
-  }
-  return result;
-}
-
 // Row r of the transform holds the residue modulo x^16 - zeta^(8 * row_exponent(r)).
 constexpr int row_exponent(int r) { return 2 * reverse_bits(r, 4) + 1; }
-constexpr int forward16(int r, int a) {
-  return centred(int64_t{kForwardScale} * zeta_power(8 * row_exponent(r) * a));
-}
-constexpr int inverse16(int a, int r) {
-  return centred(int64_t{kInverseScales[r]} * zeta_power(-8 * row_exponent(r) * a));
-}
-constexpr int forward8(int s, int b) { return zeta_power(32 * reverse_bits(s, 3) * b); }
-constexpr int inverse8(int b, int s) { return zeta_power(-32 * reverse_bits(s, 3) * b); }
 
-// Whether every row's sum is exact for inputs up to `largest`, with room to add a residue or two.
-template <class Matrix>
-constexpr bool sums_are_exact(const Matrix& matrix, int size, int largest) {
-  for (int row = 0; row < size; ++row) {
-    int sum = 2 * kQ;
-    for (int k = 0; k < size; ++k) sum += largest * std::max(matrix(row, k), -matrix(row, k));
-    if (sum >= 1 << 24) return false;
+// The low or the high limbs of `weight(0)` to `weight(3)`, as signed bytes.
+template <class Weight>
+constexpr uint32_t limbs(int high, const Weight& weight) {
+  uint32_t word = 0;
+  for (int y = 0; y < 4; ++y) {
+    const int shifted = centred(weight(y)) + kLimb / 2;
+    const int limb = high != 0 ? shifted >> 6 : (shifted & (kLimb - 1)) - kLimb / 2;
+    word |= uint32_t{static_cast<uint8_t>(limb)} << 8 * y;
   }
-  return true;
-}
-inline constexpr int kLargestHalf = 2048;
-static_assert(sums_are_exact(forward16, 16, kLargestReduced));
-static_assert(sums_are_exact(inverse16, 16, kLargestReduced));
-static_assert(sums_are_exact(forward8, 8, kLargestReduced));
-static_assert(sums_are_exact(inverse8, 8, kLargestHalf));
-
-constexpr uint32_t half_bits(int value) {
-  if (value == 0) return 0;
-  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
-  return (bits >> 31) << 15 | ((bits >> 13 & 0x3FFFF) - ((127 - 15) << 10));
+  return word;
 }
 
-// One lane's part of all the constants.
-struct alignas(16) Constants {
-  uint32_t forward16[4];
-  uint32_t inverse16[4];
-  float forward_twist[4];
-  float inverse_twist[4];
-  float gamma[4];  // Of Algorithm 11, for the pair of coefficients at [2h + e].
-  uint32_t forward8;
-  uint32_t inverse8;
+// What multiplies a 32-bit value by zeta^exponent.
+constexpr uint32_t limbs_for_word(int high, int exponent) {
+  const int64_t weight = zeta_power(exponent);
+  return limbs(high, [&](int y) { return weight * (1 << 8 * y); });
+}
+
+using Twist = std::array<int, 2>;  // For the low limb and the high one.
+
+constexpr Twist twist_by(int64_t factor) { return {centred(factor), centred(kLimb * factor)}; }
+
+// One lane's part of the constants of each direction.
+struct alignas(16) Forward {
+  uint32_t first[2][4];  // By limb. The last two of each weigh an input's high byte.
+  Twist twists[4];
+  uint32_t second[2][2];  // By limb.
+  int gamma[4];           // Of Algorithm 11, for the pair of coefficients at [2h + e].
+
+  static constexpr Forward of_lane(int g, int t) {
+    Forward c{};
+    for (int i = 0; i < 4; ++i) {
+      for (int high = 0; high < 2; ++high) {
+        c.first[high][i] = limbs(high, [&](int y) {
+          return zeta_power(8 * row_exponent(g + 8 * (i % 2)) * (4 * t + y)) * (i < 2 ? 1 : 256);
+        });
+      }
+      const int row = g + 8 * (i / 2);
+      const int column = 2 * t + i % 2;
+      c.twists[i] = twist_by(zeta_power(row_exponent(row) * column));
+      c.second[i / 2][i % 2] = limbs_for_word(i / 2, 32 * reverse_bits(g, 3) * column);
+      c.gamma[i] = zeta_power(2 * reverse_bits(8 * row + column, 7) + 1);
+    }
+    return c;
+  }
 };
 
-constexpr Constants constants_of(int lane) {
-  const int g = lane / 4;
-  const int t = lane % 4;
-  const auto pair = [](const auto& matrix, int row, int k) {
-    return half_bits(matrix(row, k)) | half_bits(matrix(row, k + 1)) << 16;
-  };
-  Constants c{.forward8 = pair(forward8, g, 2 * t), .inverse8 = pair(inverse8, g, 2 * t)};
-  for (int i = 0; i < 4; ++i) {
-    c.forward16[i] = pair(forward16, g + 8 * (i % 2), 2 * t + 8 * (i / 2));
-    c.inverse16[i] = pair(inverse16, g + 8 * (i % 2), 2 * t + 8 * (i / 2));
-    const int row = g + 8 * (i / 2);
-    const int column = 2 * t + i % 2;
-    c.forward_twist[i] = static_cast<float>(
-        centred(int64_t{reciprocal(kForwardScale)} * zeta_power(row_exponent(row) * column)));
-    c.gamma[i] = static_cast<float>(zeta_power(2 * reverse_bits(8 * row + column, 7) + 1));
-    const int r = column + 8 * (i / 2);  // The inverse twists its matrix while that is transposed.
-    c.inverse_twist[i] = static_cast<float>(
-        centred(int64_t{reciprocal(128 * kInverseScales[r])} * zeta_power(-row_exponent(r) * g)));
-  }
-  return c;
-}
+struct alignas(16) Inverse {
+  uint32_t first[4];  // Rows 0 to 7 have the low limbs, and the others the high ones.
+  Twist twists[4];
+  uint32_t second[2][2][4];  // By limb, and by half of the transform's rows.
 
-static __device__ const auto kConstants = [] {
-  std::array<Constants, kWarp> all{};
-  for (int lane = 0; lane < kWarp; ++lane) all[lane] = constants_of(lane);
-  return all;
-}();
+  static constexpr Inverse of_lane(int g, int t) {
+    constexpr int64_t kOneOver128 = 3303;
+    Inverse c{};
+    for (int i = 0; i < 4; ++i) {
+      const int k = 2 * t + i / 2;
+      c.first[i] = limbs_for_word(i % 2, -32 * reverse_bits(k, 3) * g);
+      c.twists[i] =
+          twist_by(kOneOver128 * zeta_power(-row_exponent(8 * (i / 2) + 2 * t + i % 2) * g));
+      for (int j = 0; j < 4; ++j) {
+        c.second[j / 2][j % 2][i] =
+            limbs_for_word(j / 2, -8 * row_exponent(8 * (j % 2) + k) * (g + 8 * (i % 2)));
+      }
+    }
+    return c;
+  }
+};
+
+// The constants of all lanes, interleaved so that a warp reads adjacent pieces.
+template <class Direction>
+class ConstantTable {
+  static constexpr int kPieces = sizeof(Direction) / sizeof(uint4);
+  using Pieces = std::array<uint4, kPieces>;
+
+ public:
+  constexpr ConstantTable() {
+    for (int lane = 0; lane < kWarp; ++lane) {
+      const auto own = std::bit_cast<Pieces>(Direction::of_lane(lane / 4, lane % 4));
+      for (int i = 0; i < kPieces; ++i) pieces_[i][lane] = own[i];
+    }
+  }
+
+  // Reads them anew on each call, so that they need no registers between their uses.
+  [[nodiscard]] TKEM_DEVICE Direction load() const {
+    const int lane = lane_id_anew();
+    Pieces own;
+#pragma unroll
+    for (int i = 0; i < kPieces; ++i) own[i] = __ldg(&pieces_[i][lane]);
+    Direction constants;
+    memcpy(&constants, &own, sizeof own);
+    return constants;
+  }
+
+ private:
+  uint4 pieces_[kPieces][kWarp] = {};
+};
+
+static __device__ const ConstantTable<Forward> kForward;
+static __device__ const ConstantTable<Inverse> kInverse;
 
 // ---- The transforms ----
 
-TKEM_DEVICE uint32_t twist(float low, float high, const float* factors) {
-  return to_halves(reduce(reduce(low) * factors[0]), reduce(reduce(high) * factors[1]));
+TKEM_DEVICE uint32_t twisted(int low, int high, const Twist& twist) {
+  return low * twist[0] + (high * twist[1] + kTwistBias);
 }
 
-// Algorithm 9. Takes and gives values of at most kLargestReduced.
-TKEM_DEVICE Floats forward(const Halves& f, const Constants& c) {
-  Floats result{};
+// Algorithm 9. `first(sums, limb, p)` makes the first product.
+template <class First>
+TKEM_DEVICE Values forward_after(const First& first, const Forward& c) {
+  Values result;
 #pragma unroll
   for (int p = 0; p < 2; ++p) {
-    float y[4] = {};
-    mma_16x8x16(y, c.forward16, {transpose_8x8(f.at[p][0]), transpose_8x8(f.at[p][1])});
-    mma_16x8x8(result.at[p],
-               {twist(y[0], y[1], c.forward_twist), twist(y[2], y[3], c.forward_twist + 2)},
-               c.forward8);
+    int y[2][4] = {};
+    int z[2][4] = {};
+    first(y[0], 0, p);
+    first(y[1], 1, p);
+    const auto x = [&](int i) { return twisted(y[0][i], y[1][i], c.twists[i]); };
+    const uint32_t rows[4] = {x(0), x(2), x(1), x(3)};
+    mma_16x8x32<uint8_t, int8_t>(z[0], rows, c.second[0]);
+    mma_16x8x32<uint8_t, int8_t>(z[1], rows, c.second[1]);
 #pragma unroll
-    for (float& value : result.at[p]) value = reduce(value);
+    for (int i = 0; i < 4; ++i) result.at[p][i] = z[1][i] * kLimb + z[0][i];
   }
   return result;
 }
 
-// `addend` plus Algorithm 10. Takes values up to kLargestHalf, and an addend up to 2q; gives values
-// of at most kLargestReduced.
-TKEM_DEVICE Floats inverse(const Halves& f, Floats addend, const Constants& c) {
-  // Taken as B, a lane's values are transposed. Rows 0 to 7 of each product have the even
-  // coefficients, and rows 8 to 15 the odd ones.
-  uint32_t twisted[2][2];
-#pragma unroll
-  for (int h = 0; h < 2; ++h) {
-    float w[4] = {};
-    mma_16x8x16(w, {c.inverse8, 0, 0, c.inverse8}, {f.at[0][h], f.at[1][h]});
-    twisted[0][h] = twist(w[0], w[1], c.inverse_twist + 2 * h);
-    twisted[1][h] = twist(w[2], w[3], c.inverse_twist + 2 * h);
-  }
+// Of coefficients that are signed bytes,
+TKEM_DEVICE Values forward(const Bytes& small, const Forward& c) {
+  const auto first = [&](int(&sums)[4], int limb, int p) {
+    mma_16x8x16(sums, {c.first[limb][0], c.first[limb][1]}, small.at[p]);
+  };
+  return forward_after(first, c);
+}
+
+// or two unsigned ones.
+TKEM_DEVICE Values forward(const Bytes& low, const Bytes& high, const Forward& c) {
+  const auto first = [&](int(&sums)[4], int limb, int p) {
+    mma_16x8x32<int8_t, uint8_t>(sums, c.first[limb], {low.at[p], high.at[p]});
+  };
+  return forward_after(first, c);
+}
+
+// `addend` plus Algorithm 10, of values that are not negative.
+TKEM_DEVICE Values inverse(const Values& f, Values addend) {
+  const Inverse c = kInverse.load();
 #pragma unroll
   for (int p = 0; p < 2; ++p) {
-    mma_16x8x16(addend.at[p], c.inverse16, twisted[p]);
+    int high[4] = {};
 #pragma unroll
-    for (float& value : addend.at[p]) value = reduce(value);
+    for (int h = 0; h < 2; ++h) {
+      // Taken as B, a lane's values are transposed, and the second product undoes that.
+      int w[4] = {};
+      mma_16x8x32<int8_t, uint8_t>(
+          w, c.first,
+          {static_cast<uint32_t>(f.at[p][2 * h]), static_cast<uint32_t>(f.at[p][2 * h + 1])});
+      const uint32_t x[2] = {twisted(w[0], w[2], c.twists[2 * h]),
+                             twisted(w[1], w[3], c.twists[2 * h + 1])};
+      mma_16x8x32<int8_t, uint8_t>(addend.at[p], c.second[0][h], x);
+      mma_16x8x32<int8_t, uint8_t>(high, c.second[1][h], x);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) addend.at[p][i] += high[i] * kLimb;
   }
+  return addend;
+}
+
+// `addend` plus signed bytes. A product with the identity moves them to the right lanes.
+TKEM_DEVICE Values plus(Values addend, const Bytes& small) {
+  const auto identity = [](int h) {
+    const int row = lane_id() / 4 + 8 * h;
+    return row / 4 == lane_id() % 4 ? 1U << 8 * (row % 4) : 0;
+  };
+#pragma unroll
+  for (int p = 0; p < 2; ++p) mma_16x8x16(addend.at[p], {identity(0), identity(1)}, small.at[p]);
   return addend;
 }
 

@@ -91,6 +91,11 @@ void execute<Target::kCuda>(const mlkem::ExpandMatrix& stage, const Batch& batch
 }
 
 template <>
+void execute<Target::kCuda>(const mlkem::ExpandMatrixAndHash& /*stage*/, const Batch& /*batch*/) {
+  expect(false, "a plan for the GPU");
+}
+
+template <>
 void execute<Target::kCuda>(const mlkem::CheckModulus& stage, const Batch& batch) {
   launch(CheckModulusKernel{stage, count_of(batch)}, kWarp * batch.count, batch);
 }

@@ -10,11 +10,11 @@ using mlkem::kEta2;
 using mlkem::noise_bytes;
 
 template <int K, class Matrix>
-TKEM_DEVICE Sum row_times(const Matrix& matrix, const Multiplier (&vector)[K]) {
+TKEM_DEVICE Values row_times(const Matrix& matrix, const Multiplier (&vector)[K]) {
   Sum sum;
 #pragma unroll
   for (int j = 0; j < K; ++j) sum.add_product(matrix.entry(j), vector[j]);
-  return sum;
+  return sum.values();
 }
 
 template <int K>
@@ -38,29 +38,33 @@ template <int K, class Matrix>
 TKEM_DEVICE void run_step(const mlkem::DeriveKeys& stage, ItemRange items, Matrix& matrix,
                           Staging& staging) {
   constexpr int kEta1 = mlkem::parameters(K).eta1;
-  const Constants c = kConstants[lane_id()];
   for (uint32_t item = items.begin; item < items.end; ++item) {
-    if (item + 1 < items.end) prefetch_row(stage.noise, item + 1);
-    const uint8_t* noise = stage.noise[item];
+    const uint8_t* const noise = stage.noise[item];
+    NoiseBits<kEta1> s_bits[K];
+#pragma unroll
+    for (int j = 0; j < K; ++j) s_bits[j] = NoiseBits<kEta1>(noise + j * noise_bytes(kEta1));
+    prefetch_lines(min(item + 1, items.end - 1), 0, stage.noise);
+    const Forward c = kForward.load();
     Multiplier s_hat[K];
     Writer secret(stage.s_hat[item]);
 #pragma unroll
     for (int j = 0; j < K; ++j) {
-      const Floats s =
-          forward(sample_binomial(NoiseBits<kEta1>(noise + j * noise_bytes(kEta1))), c);
+      const Values s = forward(sample_binomial(s_bits[j]), c);
       s_hat[j] = Multiplier(s, c);
-      encode<12>(secret, staging, [&](int p, int i) { return canonical(to_integer(s.at[p][i])); });
+      encode(secret, staging, s);
     }
     Writer open(stage.t_hat[item]);
+    Writer copy(stage.t_hat_copy[item]);
 #pragma unroll 1
     for (int row = 0; row < K; ++row) {
       const NoiseBits<kEta1> bits(noise + (K + row) * noise_bytes(kEta1));
       matrix.next_row(item, row);
-      const Floats e = forward(sample_binomial(bits), c);
-      const Sum t = row_times(matrix, s_hat);
-      encode<12>(open, staging,
-                 [&](int p, int i) { return canonical(t.at(p, i) + to_integer(e.at[p][i])); });
+      const Values e = forward(sample_binomial(bits), kForward.load());
+      const Values t = row_times(matrix, s_hat);
+      encode(open, staging, values_of([&](int p, int i) { return t.at[p][i] + e.at[p][i]; }));
+      if (stage.t_hat_copy) copy.append<kEncodedBytes>(staging.bytes);
     }
+    if (stage.wipes_spent) wipe_spent<noise_bytes(kEta1) * 2 * K>(noise);
   }
   wipe_shared(staging);
 }
@@ -69,54 +73,53 @@ template <int K, class Matrix>
 TKEM_DEVICE void run_step(const mlkem::Encrypt& stage, ItemRange items, Matrix& matrix,
                           Staging& staging) {
   constexpr mlkem::Parameters kSet = mlkem::parameters(K);
-  const Constants c = kConstants[lane_id()];
   for (uint32_t item = items.begin; item < items.end; ++item) {
-    // All loads come early, and so v is made before u.
     const uint8_t* const noise = stage.noise[item];
     const uint8_t* const errors = noise + K * noise_bytes(kSet.eta1);
+    const uint8_t* const key = stage.t_hat[item];
+    const Forward c = kForward.load();
     NoiseBits<kSet.eta1> y[K];
-    Pairs t_hat[K];
 #pragma unroll
-    for (int j = 0; j < K; ++j) {
-      y[j] = NoiseBits<kSet.eta1>(noise + j * noise_bytes(kSet.eta1));
-      t_hat[j] = decode(stage.t_hat[item] + j * kEncodedBytes);
-    }
-    NoiseBits<kEta2> e1(errors);
-    const NoiseBits<kEta2> e2(errors + K * noise_bytes(kEta2));
-    const Floats mu = decompress<1>(stage.message[item]);
-    prefetch_row(stage.ciphertext.expected, item);
-    if (item + 1 < items.end) {
-      prefetch_row(stage.noise, item + 1);
-      prefetch_row(stage.t_hat, item + 1);
-    }
+    for (int j = 0; j < K; ++j) y[j] = NoiseBits<kSet.eta1>(noise + j * noise_bytes(kSet.eta1));
+    prefetch_lines(min(item + 1, items.end - 1), 0, stage.noise, stage.t_hat,
+                   stage.ciphertext.expected);
 
     Multiplier y_hat[K];
+#pragma unroll
+    for (int j = 0; j < K; ++j) y_hat[j] = Multiplier(forward(sample_binomial(y[j]), c), c);
+    __syncwarp();  // Keeps the later loads from here, where they would not fit in the registers.
     Sum v;
     uint32_t bad_key = 0;
 #pragma unroll
     for (int j = 0; j < K; ++j) {
-      y_hat[j] = Multiplier(forward(sample_binomial(y[j]), c), c);
-      bad_key |= unreduced(t_hat[j]);
-      v.add_product(t_hat[j], y_hat[j]);
+      const Pairs t_hat = decode(key + j * kEncodedBytes);
+      bad_key |= unreduced(t_hat);
+      v.add_product(t_hat, y_hat[j]);
     }
     if (stage.status && bad_key != 0) *stage.status[item] = TKEM_ITEM_INVALID_KEY;
-    const Floats error = widen(sample_binomial(e2));
-    const Floats addend = floats_of([&](int p, int i) { return error.at[p][i] + mu.at[p][i]; });
+    __syncwarp();
+
+    NoiseBits<kEta2> e1(errors);
+    const NoiseBits<kEta2> e2(errors + K * noise_bytes(kEta2));
+    const Values mu = decompress<1>(stage.message[item]);
     Writer ciphertext(stage.ciphertext, item);
+    // v comes before u, since the key leaves the cache while the matrix is sampled.
     ciphertext.move_by(32 * kSet.du * K);
-    encode_compressed<kSet.dv>(ciphertext, staging, inverse(v.reduced(), addend, c));
+    encode_compressed<kSet.dv>(ciphertext, staging,
+                               inverse(v.values(), plus(mu, sample_binomial(e2))));
 
     ciphertext.move_by(-32 * (kSet.du * K + kSet.dv));
 #pragma unroll 1
     for (int row = 0; row < K; ++row) {
       const NoiseBits<kEta2> next(errors + (row + 1) * noise_bytes(kEta2));
       matrix.next_row(item, row);
-      encode_compressed<kSet.du>(
-          ciphertext, staging,
-          inverse(row_times(matrix, y_hat).reduced(), widen(sample_binomial(e1)), c));
+      encode_compressed<kSet.du>(ciphertext, staging,
+                                 inverse(row_times(matrix, y_hat), plus({}, sample_binomial(e1))));
       e1 = next;
     }
     ciphertext.finish(stage.ciphertext, item);
+    if (stage.wipes_spent)
+      wipe_spent<K * noise_bytes(kSet.eta1) + (K + 1) * noise_bytes(kEta2)>(noise);
   }
   wipe_shared(staging);
 }
@@ -124,29 +127,29 @@ TKEM_DEVICE void run_step(const mlkem::Encrypt& stage, ItemRange items, Matrix& 
 template <int K>
 TKEM_DEVICE void decrypt(const mlkem::Decrypt& stage, ItemRange items, Staging& staging) {
   constexpr mlkem::Parameters kSet = mlkem::parameters(K);
-  const Constants c = kConstants[lane_id()];
+  const Forward c = kForward.load();
   for (uint32_t item = items.begin; item < items.end; ++item) {
-    if (item + 1 < items.end) {
-      prefetch_row(stage.ciphertext, item + 1);
-      prefetch_row(stage.s_hat, item + 1);
-    }
+    prefetch_lines(min(item + 1, items.end - 1), 0, stage.ciphertext, stage.s_hat);
     const uint8_t* ciphertext = stage.ciphertext[item];
-    Floats u[K];
+    const uint8_t* const key = stage.s_hat[item];
+    Decompressed<kSet.du> u[K];
     Pairs s_hat[K];
 #pragma unroll
     for (int j = 0; j < K; ++j) {
-      u[j] = decompress<kSet.du>(ciphertext + j * 32 * kSet.du);
-      s_hat[j] = decode(stage.s_hat[item] + j * kEncodedBytes);
+      u[j] = Decompressed<kSet.du>(ciphertext + j * 32 * kSet.du);
+      s_hat[j] = decode(key + j * kEncodedBytes);
     }
-    const Floats v = decompress<kSet.dv>(ciphertext + K * 32 * kSet.du);
+    const Values v = decompress<kSet.dv>(ciphertext + K * 32 * kSet.du);
     Sum sum;
 #pragma unroll
-    for (int j = 0; j < K; ++j) sum.add_product(s_hat[j], Multiplier(forward(narrow(u[j]), c), c));
+    for (int j = 0; j < K; ++j) {
+      sum.add_product(s_hat[j], Multiplier(forward(u[j].low, u[j].high, c), c));
+    }
 
     // This is -w, which compresses to the same bits.
-    const Floats minus_v = floats_of([&](int p, int i) { return -v.at[p][i]; });
+    const Values minus_v = values_of([&](int p, int i) { return -v.at[p][i]; });
     Writer message(stage.message[item]);
-    encode_compressed<1>(message, staging, inverse(sum.reduced(), minus_v, c));
+    encode_compressed<1>(message, staging, inverse(sum.values(), minus_v));
   }
   wipe_shared(staging);
 }

@@ -87,6 +87,7 @@ struct LatticeKernel {
   static constexpr int kEt = kSet.et;
   static constexpr int kEb = kSet.eb;
   static constexpr int kEs = kSet.es;
+  static constexpr size_t kNoiseBytes = kSet.vector_bytes(kSet.mu);
   static constexpr int kH1 = kSet.h1();
   static constexpr int kH2 = kSet.h2();
 
@@ -157,6 +158,7 @@ struct DeriveKeysKernel : LatticeKernel<Set, Products> {
       }
       Writer open(stage.b[item]);
       Base::write_rounded_vector(open, staged, products.finish());
+      if (stage.wipes_spent) wipe_spent<Base::kNoiseBytes>(noise);
     });
   }
 };
@@ -197,6 +199,7 @@ struct EncryptKernel : LatticeKernel<Set, Products> {
                                              message);
       });
       ciphertext.finish(stage.ciphertext, item);
+      if (stage.wipes_spent) wipe_spent<Base::kNoiseBytes>(noise);
     });
   }
 };

@@ -10,7 +10,10 @@
 
 namespace tensorkem::cuda {
 
-inline void prefetch(const void* /*data*/) {}
+inline void prefetch_if(bool /*wanted*/, const uint8_t* /*row*/, uint32_t /*at*/) {}
+inline void wipe_local_memory(uint32_t /*bytes*/) {}
+
+inline int lane_id_anew() { return static_cast<int>(threadIdx.x % simt::kLanes); }
 
 inline uint64_t nanoseconds_now() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
@@ -41,6 +44,14 @@ void append_if_below(SharedAddress& cursor, uint32_t value, uint32_t key) {
 }
 
 inline uint32_t xor3(uint32_t a, uint32_t b, uint32_t c) { return a ^ b ^ c; }
+
+inline uint32_t pick_bits(uint32_t mask, uint32_t ones, uint32_t zeros) {
+  return (ones & mask) | (zeros & ~mask);
+}
+
+inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+  return __byte_perm(low, high, selector);
+}
 
 inline int dot_low_bytes(uint32_t halves, uint32_t bytes, int sum) {
   return static_cast<int>(sum + (halves & 0xFFFF) * (bytes & 0xFF) +
@@ -79,35 +90,23 @@ class CarryChain {
   uint32_t carry_ = 0;
 };
 
-// Scaling by 2^112 moves between the two formats' exponent biases. A value that does not fit is
-// cut short, where a GPU would round it: either way the answer is wrong.
-inline uint32_t to_halves(float low, float high) {
-  const auto half = [](float value) {
-    const uint32_t bits = __float_as_uint(value * 0x1p-112F);
-    return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7FFF);
-  };
-  return half(low) | half(high) << 16;
+template <int Count>
+void rotate_lanes(uint32_t (&to)[Count], const uint32_t (&from)[Count], const int (&lanes)[Count]) {
+  simt::shuffle(to, from, Count, lanes, 0);
 }
 
-inline float half_at(uint32_t halves, int which) {
-  const uint32_t half = halves >> 16 * which;
-  return std::bit_cast<float>((half & 0x8000) << 16 | (half & 0x7FFF) << 13) * 0x1p112F;
-}
-
-inline uint32_t subtract_halves(uint32_t a, uint32_t b) {
-  return to_halves(half_at(a, 0) - half_at(b, 0), half_at(a, 1) - half_at(b, 1));
-}
-
-uint32_t transpose_8x8(uint32_t halves);
-void mma_16x8x8(float (&c)[4], const uint32_t (&a)[2], uint32_t b);
-
-inline void mma_16x8x16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-  mma_16x8x8(c, {a[0], a[1]}, b[0]);
-  mma_16x8x8(c, {a[2], a[3]}, b[1]);
+template <int Count>
+void swap_lanes(uint32_t (&to)[Count], const uint32_t (&from)[Count], int flip) {
+  static constexpr int kNone[Count] = {};
+  simt::shuffle(to, from, Count, kNone, flip);
 }
 
 template <class ByteA, class ByteB>
 void mma_16x8x32(int (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]);
+
+inline void mma_16x8x16(int (&c)[4], const uint32_t (&a)[2], uint32_t b) {
+  mma_16x8x32<int8_t, int8_t>(c, {a[0], a[1], 0, 0}, {b, 0});
+}
 
 // The emulated stream sees to the order of kernels.
 inline void wait_for_previous_kernel() {}
