@@ -1,6 +1,7 @@
 """Runs each test that takes `kem`, `scheme` or `device` for every scheme and device chosen."""
 
 import fnmatch
+import inspect
 import itertools
 import os
 import shutil
@@ -57,7 +58,45 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "schemes(*patterns, **fields): runs for these schemes only")
+    for marker in (
+        "schemes(*patterns, **fields): runs for these schemes only",
+        "only_if(condition): a truth value, or a function of some of the test's parameters",
+        "long: runs only with --long",
+        "real_gpu: runs only on a GPU that is not emulated",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def _applies(item):
+    """What cannot apply on this machine is left out, so that a skip always means a lack."""
+
+    def holds(condition):
+        if not callable(condition):
+            return condition
+        return condition(*map(item.callspec.params.get, inspect.signature(condition).parameters))
+
+    return (
+        (GPUS or "gpu" not in item.fixturenames)
+        and ((GPUS and not EMULATED) or not item.get_closest_marker("real_gpu"))
+        and (item.config.option.long or not item.get_closest_marker("long"))
+        and all(holds(mark.kwargs["condition"]) for mark in item.iter_markers("only_if"))
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_in_ci((yield))
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
+    return report
 
 
 def _repeats_in_emulator(item):
@@ -69,6 +108,7 @@ def _repeats_in_emulator(item):
 
 def pytest_collection_modifyitems(config, items):
     """With --device, leave out the tests that use none of those devices."""
+    items[:] = filter(_applies, items)
     if EMULATED and not config.option.long:
         items[:] = [item for item in items if not _repeats_in_emulator(item)]
     if config.getoption("--device"):
@@ -90,8 +130,6 @@ def reference(scheme):
 
 @pytest.fixture(scope="session")
 def gpu():
-    if not GPUS:
-        pytest.skip("needs a GPU, or the emulated library")
     return GPUS[0]
 
 

@@ -1,6 +1,5 @@
 """What the tests share."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +17,13 @@ EMULATED = any(gpu.name == "SIMT emulator" for gpu in _MACHINE.cards)
 
 
 def missing(what):
-    """Skips the test, except in CI, which must have everything."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    """Skips the test, which in CI is a failure."""
+    pytest.skip(f"needs {what}")
+
+
+def only_if(condition):
+    """Leaves out the cases that cannot apply. See conftest.py."""
+    return pytest.mark.only_if(condition=condition)
 
 
 def is_emulated(kem):
@@ -100,3 +104,8 @@ def run_cli(*arguments, status=0, text=True, **options):
     if status:
         assert len(done.stderr.splitlines()) == 1, done.stderr
     return done
+
+
+def is_slow(scheme, device):
+    """A matrix scheme in the emulator."""
+    return EMULATED and device.startswith("cuda") and is_heavy(tensorkem.scheme(scheme))

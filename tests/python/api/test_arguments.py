@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorkem
-from support import GPUS, assert_same, exchange, run_python
+from support import GPUS, assert_same, exchange, only_if, run_python
 
 KEM = tensorkem.KEM("ML-KEM-768", "cpu")
 PK, SK, COINS, CT, SS = exchange(KEM, 6)
@@ -123,7 +123,7 @@ def test_research_schemes_warn(scheme, recwarn):
     assert [warning.category for warning in recwarn] == expected
 
 
-@pytest.mark.skipif(bool(GPUS), reason="there is a GPU")
+@only_if(not GPUS)
 def test_a_missing_gpu_is_an_error():
     for call in (lambda: tensorkem.KEM(device="cuda"), lambda: tensorkem.pinned_empty(4)):
         with pytest.raises(tensorkem.DeviceError, match="CUDA"):
@@ -152,7 +152,7 @@ class Exported:
         return self.array.__dlpack__(**options if self.versioned else {})
 
 
-@pytest.mark.skipif(np.__version__ < "2.1", reason="needs a producer of DLPack 1")
+@only_if(np.lib.NumpyVersion(np.__version__) >= "2.1.0")  # The first with DLPack 1.
 def test_only_a_dlpack_array_that_is_known_to_be_writable_is_written():
     frozen, unmarked, writable = (np.zeros_like(SS) for _ in range(3))
     frozen.flags.writeable = False

@@ -4,13 +4,20 @@ import numpy as np
 import pytest
 
 import tensorkem
-from support import EMULATED, assert_same, distinct_rows, exchange, run_python, with_coefficient_q
+from support import (
+    EMULATED,
+    assert_same,
+    distinct_rows,
+    exchange,
+    only_if,
+    run_python,
+    with_coefficient_q,
+)
 from tensorkem import DeviceArray
 
 CPU = tensorkem.KEM("ML-KEM-768", "cpu")
 PK, SK, COINS, CT, SS = exchange(CPU, 5)
 to_gpu = DeviceArray.from_numpy
-real_gpu = pytest.mark.skipif(EMULATED, reason="needs a real GPU")
 
 
 @pytest.fixture(params=["cuda", "auto"])
@@ -85,7 +92,7 @@ def test_a_gpu_listed_twice_shares_a_batch(gpu):
     assert_same(kem.decaps(kem.prepare_secret(sk), ct)[1:-1], ss[1:-1])
 
 
-@real_gpu
+@pytest.mark.real_gpu
 def test_offsets_beyond_32_bits(gpu):
     kem, n = tensorkem.KEM("ML-KEM-768", gpu), 1_800_000
     pk, sk = kem.keygen(out=(DeviceArray((n, 1184)), DeviceArray((n, 2400))))
@@ -94,14 +101,14 @@ def test_offsets_beyond_32_bits(gpu):
     assert_same(CPU.decaps(sk[-9:].numpy(), ct[-9:].numpy()), ss[-9:])
 
 
-@real_gpu
+@pytest.mark.real_gpu
 def test_too_large_an_allocation_leaves_the_gpu_usable(on_gpu):
     with pytest.raises(MemoryError):
         DeviceArray(1 << 50)
     assert_same(on_gpu.decaps(to_gpu(SK), CT), SS)
 
 
-@real_gpu
+@pytest.mark.real_gpu
 def test_torch_tensors_follow_the_current_stream(gpu):
     torch = pytest.importorskip("torch")
     kem = tensorkem.KEM("ML-KEM-768", gpu)
@@ -120,7 +127,7 @@ def test_torch_tensors_follow_the_current_stream(gpu):
     assert_same(torch.from_dlpack(to_gpu(CT)).cpu().numpy(), CT)
 
 
-@real_gpu
+@pytest.mark.real_gpu
 def test_cupy_arrays_follow_the_current_stream(gpu):
     cupy = pytest.importorskip("cupy")
     kem = tensorkem.KEM("ML-KEM-768", gpu)
@@ -132,7 +139,37 @@ def test_cupy_arrays_follow_the_current_stream(gpu):
         assert_same(cupy.from_dlpack(to_gpu(CT)).get(), CT)
 
 
-@pytest.mark.skipif(not EMULATED, reason="only the emulator's memory can be taken away")
+SWAP_LOCAL_MEMORY = """extern "C" __global__ void swap(unsigned* found, unsigned value, int zero) {
+  volatile unsigned frame[128];
+  for (int i = 0; i < 128; ++i) {
+    if (frame[i + zero] != 0) atomicAdd(found, 1);
+    frame[i + zero] = value;
+  }
+}"""
+
+
+@pytest.mark.real_gpu
+def test_kernels_leave_nothing_in_local_memory(gpu):
+    cupy = pytest.importorskip("cupy")
+    swap = cupy.RawKernel(SWAP_LOCAL_MEMORY, "swap")
+
+    def words_left(value=0):
+        found = cupy.zeros(1, "uint32")
+        swap((4096,), (256,), (found, np.uint32(value), np.int32(0)))
+        return int(found[0])
+
+    kems = [tensorkem.KEM(name, gpu) for name in ("LAC-128", "NTRU-HPS-2048-509")]
+    for kem in kems:
+        exchange(kem, 2000)
+    words_left(7)
+    assert words_left() > 0, "this check sees nothing"
+    for kem in kems:
+        _, sk, _, ct, _ = exchange(kem, 2000)
+        kem.decaps(sk, ct)
+        assert words_left() == 0, kem.name
+
+
+@only_if(EMULATED)  # Only its memory can be taken away.
 def test_a_gpu_short_of_memory_gives_an_error_or_the_right_answer(gpu):
     code = """if True:
         import os, numpy as np, tensorkem

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import tensorkem
-from support import EMULATED, assert_same, exchange, run_python
+from support import assert_same, exchange, run_python
 
 CPU = tensorkem.KEM("ML-KEM-768", "cpu")
 PK, SK, COINS, CT, SS = exchange(CPU, 5)
 LONG = 600_000_000  # Cycles, for a third of a second.
-pytestmark = pytest.mark.skipif(EMULATED, reason="needs a real GPU")
+pytestmark = pytest.mark.real_gpu
 
 
 @pytest.fixture

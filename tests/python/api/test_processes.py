@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tensorkem
-from support import EMULATED, assert_same, exchange, is_emulated, run_python
+from support import assert_same, exchange, is_emulated, only_if, run_python
 
 
 def test_one_object_serves_many_threads(device):
@@ -23,10 +23,9 @@ def test_one_object_serves_many_threads(device):
         list(pool.map(work, range(16)))
 
 
+@only_if(lambda device: device.startswith("cpu"))  # A GPU would finish too soon.
 def test_ctrl_c_stops_a_long_call(device):
     """The signal comes from a Python thread, so the call must also have released the GIL."""
-    if device.startswith("cuda"):
-        pytest.skip("a GPU ends any batch that fits the test's memory too soon")
     code = """if True:
         import os, signal, sys, threading, time, tensorkem
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -92,7 +91,7 @@ def test_a_fork_leaves_no_table_locked(parent, child, outcomes):
     assert set(run_python(code, parent, child).split()) <= outcomes
 
 
-@pytest.mark.skipif(EMULATED, reason="only a real driver is lost in a fork")
+@pytest.mark.real_gpu
 def test_cuda_after_a_fork_is_a_clear_error(gpu):
     code = """if True:
         import os, sys, tensorkem

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorkem
-from support import EMULATED, assert_same, exchange, is_heavy, random_rows
+from support import assert_same, exchange, is_heavy, random_rows
 
 
 def assert_agree(kem, reference, n, seed):
@@ -13,12 +13,6 @@ def assert_agree(kem, reference, n, seed):
     assert_same(kem.encaps(pk, coins=coins), (ct, ss))
     ct[::2, seed % ct.shape[1]] ^= 1
     assert_same(kem.decaps(sk, ct), reference.decaps(sk, ct))
-
-
-@pytest.fixture
-def long_on_a_real_gpu(request):
-    if EMULATED or not request.config.getoption("--long"):
-        pytest.skip("needs a real GPU, and --long")
 
 
 @pytest.mark.schemes("ML-KEM-*")
@@ -37,7 +31,8 @@ def test_one_frodo_key_has_its_matrix_stored(scheme, gpu, reference):
     assert_same(kem.encaps(pk, coins=coins), reference.encaps(pk, coins=coins))
 
 
-@pytest.mark.usefixtures("long_on_a_real_gpu")
+@pytest.mark.long
+@pytest.mark.real_gpu
 def test_many_random_items(scheme, gpu, reference):
     kem = tensorkem.KEM(scheme, gpu)
     rounds, n = (40, 250_000) if scheme == "ML-KEM-768" else (1, 100_000)
@@ -47,7 +42,8 @@ def test_many_random_items(scheme, gpu, reference):
         assert_agree(kem, reference, n, seed=2 * number)
 
 
-@pytest.mark.usefixtures("long_on_a_real_gpu")
+@pytest.mark.long
+@pytest.mark.real_gpu
 def test_buffers_past_4_gib(gpu):
     kem, reference = (tensorkem.KEM("ML-KEM-768", device) for device in (gpu, "cpu"))
     n = 2**32 // kem.ciphertext_bytes + 1000

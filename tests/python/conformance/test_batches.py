@@ -5,12 +5,14 @@ import pytest
 
 import tensorkem
 from support import (
+    DEVICES,
+    EMULATED,
     affordable,
     assert_same,
     distinct_rows,
     exchange,
     is_emulated,
-    on_real_gpu,
+    only_if,
     random_rows,
 )
 
@@ -97,10 +99,10 @@ def test_fresh_coins_are_never_shared(kem):
     assert_same(kem.decaps(sk, ct), ss)
 
 
+@pytest.mark.long
+@only_if(lambda device: device == DEVICES[-1] and not EMULATED)
 @pytest.mark.schemes("ML-KEM-768")
-def test_a_million_items(kem, reference, pytestconfig):
-    if not on_real_gpu(kem) and not (pytestconfig.option.long and kem.device == reference.device):
-        pytest.skip("runs on a real GPU and, with --long, on the best instruction set")
+def test_a_million_items(kem, reference):
     n = 1_000_003
     pk, sk = kem.keygen(n)
     ct, ss = kem.encaps(pk)

@@ -3,7 +3,16 @@ import json
 import numpy as np
 import pytest
 
-from support import assert_same, exchange, is_emulated, is_heavy, on_real_gpu, random_rows
+from support import (
+    assert_same,
+    exchange,
+    is_emulated,
+    is_heavy,
+    is_slow,
+    on_real_gpu,
+    only_if,
+    random_rows,
+)
 from tensorkem import selftest
 
 
@@ -11,13 +20,12 @@ def column(cases, field):
     return np.array([list(bytes.fromhex(case[field])) for case in cases], np.uint8)
 
 
+@only_if(lambda scheme, device: not is_slow(scheme, device))
 def test_accumulated_digest(kem, pytestconfig):
     wants_long = pytestconfig.option.long and kem.name.startswith("ML-KEM") and not is_emulated(kem)
     if on_real_gpu(kem) or wants_long:
         rounds = 10_000
     elif is_emulated(kem):
-        if is_heavy(kem):
-            pytest.skip("ten rounds take too long; the comparison with the CPU covers this")
         rounds = 10
     else:
         rounds = 10 if is_heavy(kem) else 100

@@ -1,6 +1,7 @@
 import pytest
 
-from support import affordable, assert_same, distinct_rows, random_rows
+from models import model_of
+from support import affordable, assert_same, distinct_rows, only_if, random_rows
 from tensorkem import KEM
 from tensorkem.hazmat import PKE
 
@@ -26,9 +27,8 @@ def test_round_trip_agrees_with_the_cpu(pke):
     assert_same(pke.decrypt(sk, ct), messages)
 
 
+@only_if(lambda scheme: hasattr(model_of(scheme), "cpa_keygen"))
 def test_matches_the_model(pke, model):
-    if not hasattr(model, "cpa_keygen"):
-        pytest.skip("the model has only the KEM")
     seed = random_rows(1, pke.keygen_coin_bytes).tobytes()
     pk, sk = pke.keygen(coins=seed)
     assert (pk, sk) == model.cpa_keygen(seed)

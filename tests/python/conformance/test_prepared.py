@@ -2,14 +2,20 @@ import numpy as np
 import pytest
 
 import tensorkem
-from support import affordable, assert_same, exchange, is_emulated, is_heavy, random_rows
+from support import (
+    affordable,
+    assert_same,
+    exchange,
+    is_slow,
+    only_if,
+    random_rows,
+)
 
 
+@only_if(lambda scheme, device, expand, rows: not is_slow(scheme, device) or (expand and rows == 1))
 @pytest.mark.parametrize("expand", [True, False], ids=["expanded", "packed"])
 @pytest.mark.parametrize("rows", [1, 3])
 def test_prepared_keys_give_the_same_results(kem, reference, rows, expand):
-    if is_emulated(kem) and is_heavy(kem) and not (expand and rows == 1):
-        pytest.skip("too slow in the emulator")
     n, period = affordable(kem) + 1, min(affordable(kem), affordable(reference), 31)
     pk, sk = reference.keygen(coins=random_rows(rows, kem.keygen_coin_bytes))
     index = np.random.default_rng(1).integers(0, rows, period)

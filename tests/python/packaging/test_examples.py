@@ -1,6 +1,6 @@
 import pytest
 
-from support import EMULATED, ROOT, run_python
+from support import ROOT, run_python
 
 
 def run_example(name, *arguments):
@@ -18,7 +18,7 @@ def test_seal_message():
     )
 
 
-@pytest.mark.skipif(EMULATED, reason="needs a real GPU")
+@pytest.mark.real_gpu
 def test_torch_pipeline(gpu):
     pytest.importorskip("torch")
     assert run_example("torch_pipeline.py") == "100,000 shared secrets agree\n"

@@ -12,13 +12,12 @@ import pytest
 import tensorkem
 from support import GPUS, ROOT, missing
 
-pytestmark = pytest.mark.xdist_group("install")  # One worker, so that the wheel is built once.
+# One worker, so that the wheel is built once.
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("install")]
 
 
 @pytest.fixture(scope="module")
-def outside(tmp_path_factory, pytestconfig):
-    if not pytestconfig.option.long:
-        pytest.skip("compiles the project: needs --long")
+def outside(tmp_path_factory):
     return tmp_path_factory.mktemp("outside")
 
 
@@ -52,11 +51,27 @@ def install_and_run(outside, python, source):
     assert "PUBLIC" in run(outside, command, "keygen", "--public", "-", "--secret", os.devnull)
 
 
-def test_the_wheel_holds_types_and_no_stray_files(wheel):
+def test_the_wheel_holds_the_package_and_nothing_else(wheel):
+    def files(folder):
+        found = (path for path in (ROOT / folder).rglob("*") if "__pycache__" not in path.parts)
+        return {str(path.relative_to(ROOT / folder)) for path in found if path.is_file()}
+
+    expected = files("python/tensorkem") | {f"include/{name}" for name in files("include")}
+    expected |= {f"digests/{scheme.family}.json" for scheme in tensorkem.schemes()}
+    expected |= {"_native.abi3.so", "libtensorkem.so"}
     assert "-cp311-abi3-" in wheel.name
-    names = set(zipfile.ZipFile(wheel).namelist())
-    assert {"tensorkem/py.typed", "tensorkem/_native.pyi", "tensorkem/libtensorkem.so"} <= names
-    assert all(name.startswith("tensorkem") for name in names)
+    names = [name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name]
+    assert {name for name in names if not name.endswith("/")} == {
+        f"tensorkem/{n}" for n in expected
+    }
+
+
+def test_a_c_program_builds_against_the_wheel(outside, wheel):
+    zipfile.ZipFile(wheel).extractall(outside / "unpacked")
+    package = outside / "unpacked/tensorkem"
+    flags = [f"-I{package}/include", f"-L{package}", f"-Wl,-rpath,{package}", "-ltensorkem"]
+    run(outside, "cc", ROOT / "examples/c/exchange.c", *flags)
+    assert "secrets agree" in run(outside, outside / "a.out")
 
 
 @pytest.mark.parametrize("python", os.environ.get("TENSORKEM_PYTHONS", sys.executable).split())

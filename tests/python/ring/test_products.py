@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorkem
-from support import EMULATED, assert_same, exchange, host
+from support import EMULATED, assert_same, exchange, host, only_if
 from tensorkem import DeviceArray, ring
 
 MODULI = st.sampled_from([2, 3, 251, 2048, 3329, 8192, 65521, 65535, 65536]) | st.integers(2, 65536)
@@ -39,12 +39,11 @@ def serves(method, device):
     return device.startswith("cuda") or not method.startswith("tensor")
 
 
+@only_if(serves)
 @pytest.mark.parametrize("method", ring.METHODS)
 @settings(max_examples=12)
 @given(st.data(), st.sampled_from(ring.RINGS), TYPES, SEEDS, st.integers(1, 3), st.booleans())
 def test_multiply(device, method, data, name, dtype, seed, batch, shared):
-    if not serves(method, device):
-        pytest.skip("needs tensor cores")
     sizes = st.integers(16, 2048) | st.sampled_from([256, 509, 677, 701, 768, 821])
     n = data.draw(st.integers(16, 200) if emulated(device) else sizes)
     n += n % 2 * (name == "x^n-x^(n/2)+1")
@@ -68,11 +67,10 @@ def test_extreme_operands_at_the_largest_n(device, name, q):
         assert_same(ring.multiply(a, s, ring=name, q=q, device=device), expected)
 
 
+@only_if(lambda device: device.startswith("cpu"))
 @pytest.mark.parametrize("q", [1 << 12, 1 << 13, 1 << 15, 1 << 16])
 def test_every_way_that_the_cpu_nests_its_splits(device, q):
     """Each q leaves another number of bits for the splits to lose."""
-    if device.startswith("cuda"):
-        pytest.skip("a GPU does not nest splits")
     for n in range(32, 2049, 32):
         a, s = drawn(n, np.uint16, n), drawn(n + 1, np.uint16, n)
         expected = ring.multiply(a, s, ring="x^n+1", q=q, method="schoolbook", device=device)
@@ -152,11 +150,10 @@ def test_cuda_arrays_stay_on_the_gpu(gpu):
     assert_same(host(result), ring.matvec(a, s, ring="x^n+1", q=3329, device="cpu"))
 
 
+@only_if(serves)
 @pytest.mark.schemes("Saber", "Florete")
 @pytest.mark.parametrize("method", ring.METHODS[1:])
 def test_a_schemes_results_do_not_depend_on_the_method(scheme, device, reference, method):
-    if not serves(method, device):
-        pytest.skip("needs tensor cores")
     kem = tensorkem.KEM(scheme, device, method=method)
     _, sk, _, ct, ss = made = exchange(kem, 2)
     assert_same(made, exchange(reference, 2))
