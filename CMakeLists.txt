@@ -3,6 +3,7 @@ project(tensorkem VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Post-quantum key encapsulation in bulk")
 
 set(TENSORKEM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if nvcc is found")
+option(TENSORKEM_AVX512 "On x86-64, build the stages for AVX-512 too" ON)
 option(TENSORKEM_TESTS "Build the C++ tests and the SIMT emulator" OFF)
 option(TENSORKEM_PYTHON "Build the Python package, to be imported from <build>/python" OFF)
 

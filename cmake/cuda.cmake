@@ -2,32 +2,25 @@
 
 file(GLOB_RECURSE TENSORKEM_CUDA_SOURCES CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cu)
 
-if(TENSORKEM_CUDA STREQUAL "AUTO")
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(NOT CMAKE_CUDA_COMPILER)
-    message(WARNING "nvcc was not found: building the CPU back end alone. "
-                    "For the GPU, put nvcc on PATH or in CUDACXX and build again.")
-    return()
-  endif()
-elseif(NOT TENSORKEM_CUDA)
+if(NOT TENSORKEM_CUDA)
   message(STATUS "TENSORKEM_CUDA is off: building the CPU back end alone")
   return()
 endif()
-
-# Unless told otherwise, build for the GPUs that are present; with none, for 7.5 and 9.0. Each
-# comes with PTX, which the driver compiles for later GPUs.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE gpus ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" gpus "${gpus}")
-  string(REPLACE "." "" gpus "${gpus}")
-  list(FILTER gpus INCLUDE REGEX "^(75|[89].|...)$")
-  list(REMOVE_DUPLICATES gpus)
-  if(NOT gpus)
-    set(gpus 75 90)
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  set(advice "For the GPU, put nvcc on PATH or in CUDACXX and build again.")
+  if(NOT TENSORKEM_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "nvcc was not found. ${advice}")
   endif()
-  set(CMAKE_CUDA_ARCHITECTURES ${gpus} CACHE STRING "CUDA architectures")
+  message(WARNING "nvcc was not found: building the CPU back end alone. ${advice}")
+  return()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  include(${CMAKE_CURRENT_LIST_DIR}/architectures.cmake)
+  tensorkem_default_architectures(chosen ${CMAKE_CUDA_COMPILER})
+  set(CMAKE_CUDA_ARCHITECTURES ${chosen} CACHE STRING "CUDA architectures")
 endif()
 
 enable_language(CUDA)

@@ -32,6 +32,7 @@ endforeach()
 
 if(SKBUILD)
   install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tensorkem/digests DESTINATION tensorkem COMPONENT python)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tensorkem COMPONENT python)
   install(TARGETS tensorkem tensorkem_python LIBRARY DESTINATION tensorkem COMPONENT python)
 else()
   file(RELATIVE_PATH package_sources

@@ -14,8 +14,22 @@ need() {
   done
   ((${#absent[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
+  echo "Installing with apt-get, as root: ${absent[*]}" >&2
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq "${absent[@]}" >/dev/null
+}
+
+# with_progress LABEL COMMAND...: shows how far the command's build is, and its output if it fails.
+with_progress() {
+  local label=$1 log=build/last.log line shown=-1 && shift
+  mkdir -p build
+  echo "$label; the details go to $log" >&2
+  "$@" 2>&1 | tee $log | while read -r line; do
+    [[ $line =~ ^\[([0-9]+)/([0-9]+)\]\ (Building|Linking) ]] || continue
+    ((BASH_REMATCH[1] * 10 / BASH_REMATCH[2] > shown)) || continue
+    shown=$((BASH_REMATCH[1] * 10 / BASH_REMATCH[2]))
+    echo "  $((10 * shown))% compiled, after $SECONDS s" >&2
+  done || { tail -n 40 $log >&2; return 1; }
 }
 
 # enter_environment FOLDER: activates a virtual environment, making it first if it is new.

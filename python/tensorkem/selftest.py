@@ -2,7 +2,9 @@
 
 A digest of n rounds reads coins from SHAKE128("tensorkem"). Each round makes a key pair,
 encapsulates, flips one bit of the ciphertext and decapsulates that, and all of the bytes go into
-one SHA3-256. The expected values come from the schemes' reference implementations.
+one SHA3-256. The expected values come from each scheme's reference code. Those of the two hybrids,
+Frodo-II and TensorFro come from our own models, and those of LAC from its reference code with the
+repair that docs/schemes.md describes.
 """
 
 import hashlib
