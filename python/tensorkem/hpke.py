@@ -6,15 +6,15 @@
 >>> messages = suite.open(private, sealed)
 """
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from . import _native, registry
+from . import _native, _suites, registry
 from ._call import Array, Batch, Call, failure, integer, require_scheme
+from ._suites import AEAD_IDS, AEADS, KDF_IDS, KDFS, KEMS, MAX_MESSAGE_BYTES
 from ._texts import TextCall, Texts, split
 from .errors import InvalidKeyError, ItemStatus, OpenError
 from .kem import KEM, KeyPair, refuse_index
@@ -22,15 +22,6 @@ from .prepared import PreparedKeys
 from .registry import Scheme
 
 __all__ = ["AEADS", "KDFS", "KEMS", "MAX_MESSAGE_BYTES", "Export", "OpenError", "Suite"]
-
-_KDF_IDS = {"HKDF-SHA256": 1, "HKDF-SHA384": 2, "HKDF-SHA512": 3, "SHAKE128": 16, "SHAKE256": 17}
-_AEAD_IDS = {"AES-128-GCM": 1, "AES-256-GCM": 2, "ChaCha20-Poly1305": 3, "export-only": 0xFFFF}
-_TAG_BYTES = 16
-
-KEMS = tuple(scheme.name for scheme in registry.schemes() if scheme.has_hpke)
-KDFS = tuple(_KDF_IDS)
-AEADS = tuple(name for name in _AEAD_IDS if name != "export-only")
-MAX_MESSAGE_BYTES = 1 << 24
 
 T = TypeVar("T")
 
@@ -44,36 +35,29 @@ class Export(NamedTuple, Generic[T]):
         return f"Export(sealed={self.sealed!r}, secret=<hidden>)"
 
 
-def _known(kind: str, name: str, ids: Mapping[str, int]) -> str:
-    plain = partial(re.sub, r"[-_ ]", "")
-    for known in ids:
-        if isinstance(name, str) and plain(known.lower()) == plain(name.lower()):
-            return known
-    raise ValueError(f"unknown {kind} {name!r}; expected one of {', '.join(ids)}")
-
-
 class Suite:
     """A KEM, a KDF and an AEAD on a device. One object may be used from many threads.
 
     Each of `messages`, `info`, `aad`, `psk` and `psk_id` is one value for all items, a 2-D array
     with a row for each, or a list of any lengths. Keys, `index=`, `coins=`, `out=` and `status=`
-    are as for `KEM`.
+    are as for `KEM`. If `kem` is a `KEM`, the suite runs on it, with its device and threads.
     """
 
     def __init__(
         self,
-        kem: str | Scheme = "ML-KEM-768",
-        kdf: str = "HKDF-SHA256",
-        aead: str = "AES-256-GCM",
+        kem: str | Scheme | KEM = "ML-KEM-768",
+        kdf: str = _suites.DEFAULT_KDF,
+        aead: str = _suites.DEFAULT_AEAD,
         device: str | Sequence[str] = "auto",
         threads: int | None = None,
     ) -> None:
-        if not (scheme := registry.scheme(kem)).has_hpke:
-            raise ValueError(f"HPKE is not defined for {scheme.name}; use {', '.join(KEMS)}")
-        self.kdf = _known("KDF", kdf, _KDF_IDS)
-        self.aead = _known("AEAD", aead, _AEAD_IDS)
-        self.kem = KEM(scheme, device, threads)
-        self.overhead = scheme.ciphertext_bytes + _TAG_BYTES
+        if isinstance(kem, KEM) and (device != "auto" or threads is not None):
+            raise TypeError("a KEM has its own device and threads: give them to it")
+        scheme = _suites.require_kem(kem.scheme if isinstance(kem, KEM) else registry.scheme(kem))
+        self.kdf = _suites.known("KDF", kdf, KDF_IDS)
+        self.aead = _suites.known("AEAD", aead, AEAD_IDS)
+        self.kem = kem if isinstance(kem, KEM) else KEM(scheme, device, threads)
+        self.overhead = scheme.ciphertext_bytes + _suites.TAG_BYTES
         """The bytes by which a sealed item is longer than its message."""
 
     def __repr__(self) -> str:
@@ -236,7 +220,7 @@ class Suite:
             require_scheme(kem.scheme, keys)
             width = kem.public_key_bytes if kind == "public" else None
             packed = call.keys(f"{kind} key", keys, width)
-        return _KDF_IDS[self.kdf], _AEAD_IDS[self.aead], kem._handle, packed, table, rows, *agreed
+        return KDF_IDS[self.kdf], AEAD_IDS[self.aead], kem._handle, packed, table, rows, *agreed
 
     @staticmethod
     def _output(call: TextCall, given: Texts, growth: int, out: Any) -> Texts:

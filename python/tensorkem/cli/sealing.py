@@ -3,26 +3,28 @@
 import os
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from .. import _text
+from .. import _suites, _text
 from ..registry import Scheme
 from .common import AsJson, Device, examples, usage_errors
 from .options import Force, InputFormatOption, PasswordFile, RejectsFile, SchemeName, scheme_named
 from .passwords import existing_password
 
-if TYPE_CHECKING:
-    from ..hpke import Suite
 
-_FEWEST_PSK_BYTES = 32
-_MOST_PSK_BYTES = 65_535
+def _choice(kind: str, names: tuple[str, ...]) -> typer.models.OptionInfo:
+    def spelled(name: str) -> str:
+        with usage_errors():
+            return _suites.known(kind, name, names)
 
-_Kdf = Annotated[
-    str, typer.Option(help="HKDF-SHA256, HKDF-SHA384, HKDF-SHA512, SHAKE128 or SHAKE256.")
-]
-_Aead = Annotated[str, typer.Option(help="AES-128-GCM, AES-256-GCM or ChaCha20-Poly1305.")]
+    option: typer.models.OptionInfo = typer.Option(callback=spelled, help=f"{', '.join(names)}.")
+    return option
+
+
+_Kdf = Annotated[str, _choice("KDF", _suites.KDFS)]
+_Aead = Annotated[str, _choice("AEAD", _suites.AEADS)]
 _Info = Annotated[str, typer.Option(metavar="TEXT", help="Names the purpose; both sides give it.")]
 _Aad = Annotated[
     str, typer.Option(metavar="TEXT", help="Authenticated, and not sent; both sides give it.")
@@ -40,32 +42,28 @@ def _psk(path: Path) -> bytes:
     from .listed import read_whole
 
     with Input(path) as source:
-        content = read_whole(source, 16 * _MOST_PSK_BYTES)
+        content = read_whole(source, 16 * _suites.MAX_INFO_BYTES)
     try:
         lines = _text.decode(content, source.name).splitlines()
-        psk = HEX.decode("".join(HEX.digits(line) for line in lines if not _text.is_comment(line)))
+        return HEX.decode("".join(HEX.digits(line) for line in lines if not _text.is_comment(line)))
     except ValueError:
         raise ValueError(f"{path}: expected hex, as from `openssl rand -hex 32`") from None
-    if not _FEWEST_PSK_BYTES <= len(psk) <= _MOST_PSK_BYTES:
-        raise ValueError(
-            f"{path}: a pre-shared key has 32 to 65,535 bytes, and this has {len(psk)}"
-        )
-    return psk
 
 
 def _context(info: str, aad: str, psk_file: Path | None, psk_id: str) -> dict[str, bytes]:
     if bool(psk_file) != bool(psk_id):
         raise typer.BadParameter("--psk-file and --psk-id go together")
     texts = {"info": info, "aad": aad, "psk_id": psk_id}
-    psk = _psk(psk_file) if psk_file else b""
-    return {name: os.fsencode(text) for name, text in texts.items()} | {"psk": psk}
-
-
-def _suite(scheme: Scheme | None, kdf: str, aead: str, device: str) -> "Suite":
-    from ..hpke import Suite
-
+    context = {name: os.fsencode(text) for name, text in texts.items()}
+    context["psk"] = _psk(psk_file) if psk_file else b""
     with usage_errors():
-        return Suite(scheme.name if scheme else "ML-KEM-768", kdf, aead, device=device)
+        _suites.check_context(**context)
+    return context
+
+
+def _kem(name: str | None) -> Scheme | None:
+    with usage_errors():
+        return _suites.require_kem(scheme) if (scheme := scheme_named(name)) else None
 
 
 SEAL_EXAMPLES = examples(
@@ -93,8 +91,8 @@ def seal(
     ] = None,
     rejects: RejectsFile = None,
     scheme: SchemeName = None,
-    kdf: _Kdf = "HKDF-SHA256",
-    aead: _Aead = "AES-256-GCM",
+    kdf: _Kdf = _suites.DEFAULT_KDF,
+    aead: _Aead = _suites.DEFAULT_AEAD,
     info: _Info = "",
     aad: _Aad = "",
     psk_file: _PskFile = None,
@@ -112,8 +110,7 @@ def seal(
     from .pipelines import Run
 
     context = _context(info, aad, psk_file, psk_id)
-    items = Items("public", scheme_named(scheme), usual=hpke.KEMS)
-    _suite(items.scheme, kdf, aead, device)  # Wrong usage is named before any file is read.
+    items = Items("public", _kem(scheme), usual=hpke.KEMS)
     with Run(device, None, force, as_json, [to, source, psk_file]) as run:
         listed = ListedRun(run, rejects)
         keys = Listing(run.open_keys(to), items, listed.rejects, input_format, messages=True)
@@ -123,7 +120,8 @@ def seal(
             raise typer.BadParameter("give the message with --in, or in a column named message")
         message = None if source is None else read_whole(run.open(source), hpke.MAX_MESSAGE_BYTES)
         if keys.first:
-            listed.seal(_suite(keys.scheme, kdf, aead, device), keys, message, out, **context)
+            suite = hpke.Suite(keys.scheme, kdf, aead, device)
+            listed.seal(suite, keys, message, out, **context)
         listed.conclude(keys.name)
 
 
@@ -152,8 +150,8 @@ def open_sealed(
     ] = False,
     rejects: RejectsFile = None,
     scheme: SchemeName = None,
-    kdf: _Kdf = "HKDF-SHA256",
-    aead: _Aead = "AES-256-GCM",
+    kdf: _Kdf = _suites.DEFAULT_KDF,
+    aead: _Aead = _suites.DEFAULT_AEAD,
     info: _Info = "",
     aad: _Aad = "",
     psk_file: _PskFile = None,
@@ -172,11 +170,11 @@ def open_sealed(
 
     context = _context(info, aad, psk_file, psk_id)
     password = cache(partial(existing_password, password_file))
-    items = Items("secret", scheme_named(scheme), password, usual=hpke.KEMS)
-    _suite(items.scheme, kdf, aead, device)  # Wrong usage is named before any file is read.
+    items = Items("secret", _kem(scheme), password, usual=hpke.KEMS)
     with Run(device, None, force, as_json, [secret, source, psk_file, password_file]) as run:
         listed = ListedRun(run, rejects)
         keys = listed.private_keys(run.open_keys(secret), items, secret_format)
         sealed = run.open(source)
-        listed.open(_suite(keys.scheme, kdf, aead, device), keys, sealed, out, text, **context)
+        suite = hpke.Suite(keys.scheme, kdf, aead, device)
+        listed.open(suite, keys, sealed, out, text, **context)
         listed.conclude(sealed.name)
