@@ -84,7 +84,7 @@ def serve(
     device: Annotated[str | None, typer.Option(help="auto, cpu or cuda:N.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that share the ports.")] = None,
 ) -> None:
-    """Serve encapsulation and decapsulation over HTTP and gRPC.
+    """Serve encapsulation, decapsulation and HPKE over HTTP and gRPC.
 
     Every setting may be given in the TOML file, or as TENSORKEM_SERVE_NAME.
     """
@@ -120,7 +120,7 @@ def _create_token(
     verb: Annotated[
         list[str] | None,
         typer.Option(
-            help="read, manage, register, encapsulate, decapsulate, enroll or "
+            help="read, manage, register, encapsulate, decapsulate, seal, open, enroll or "
             "authenticate; by default all."
         ),
     ] = None,

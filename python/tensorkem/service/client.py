@@ -18,6 +18,7 @@ import grpc
 from . import client_operations as operations
 from . import wire
 from .client_operations import Exchange
+from .messages import Messages
 from .model import (
     CALLS_ON_A_CONNECTION,
     CODE_TRAILER,
@@ -40,6 +41,7 @@ __all__ = [
     "Code",
     "EnrolledDevice",
     "KeyInfo",
+    "Messages",
     "PufReply",
     "RegisteredKey",
     "ServiceError",
@@ -222,6 +224,9 @@ class Client(_Connection):
     encapsulate_to = _blocking(operations.encapsulate_to)
     encapsulate_to_ids = _blocking(operations.encapsulate_to_ids)
     decapsulate = _blocking(operations.decapsulate)
+    seal_to = _blocking(operations.seal_to)
+    seal_to_ids = _blocking(operations.seal_to_ids)
+    open_sealed = _blocking(operations.open_sealed)
     register = _blocking(operations.register)
     forget = _blocking(operations.forget)
     enroll_device = _blocking(operations.enroll_device)
@@ -265,6 +270,9 @@ class AsyncClient(_Connection):
     encapsulate_to = _awaited(operations.encapsulate_to)
     encapsulate_to_ids = _awaited(operations.encapsulate_to_ids)
     decapsulate = _awaited(operations.decapsulate)
+    seal_to = _awaited(operations.seal_to)
+    seal_to_ids = _awaited(operations.seal_to_ids)
+    open_sealed = _awaited(operations.open_sealed)
     register = _awaited(operations.register)
     forget = _awaited(operations.forget)
     enroll_device = _awaited(operations.enroll_device)
@@ -316,6 +324,9 @@ class Stream:
     encapsulate_to = _awaited(operations.encapsulate_to)
     encapsulate_to_ids = _awaited(operations.encapsulate_to_ids)
     decapsulate = _awaited(operations.decapsulate)
+    seal_to = _awaited(operations.seal_to)
+    seal_to_ids = _awaited(operations.seal_to_ids)
+    open_sealed = _awaited(operations.open_sealed)
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client

@@ -1,12 +1,15 @@
 """The clients' operations. Each is a generator that yields requests and is sent their replies."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _suites
 from .. import scheme as find_scheme
+from .messages import Messages, Packed
 from .model import (
     DEFAULT_SCHEME,
     MESSAGE_BYTES,
@@ -20,12 +23,25 @@ from .model import (
 )
 
 T = TypeVar("T")
+R = TypeVar("R", Batch, Messages)
 Exchange: TypeAlias = Generator[tuple[str, dict[str, Any]], Any, T]
 Rows: TypeAlias = NDArray[np.uint8] | Sequence[bytes] | bytes
 Ids: TypeAlias = Iterable[str] | str
 
 _MESSAGE_BYTES = MESSAGE_BYTES - 4096  # Less room for the small fields.
 _ID_BYTES = 520  # 128 characters of UTF-8.
+_LENGTH_BYTES = 4
+
+
+class Agreed(TypedDict, total=False):
+    """What HPKE's two sides must give alike. Each is one value for all items."""
+
+    kdf: str
+    aead: str
+    info: bytes
+    aad: bytes
+    psk: bytes
+    psk_id: bytes
 
 
 def _rows(items: Rows) -> NDArray[np.uint8]:
@@ -65,20 +81,46 @@ def _batch(reply: dict[str, Any]) -> Batch:
     )
 
 
+def _packed(items: Rows | Messages) -> Packed:
+    if isinstance(items, np.ndarray | bytes | bytearray | memoryview):
+        rows = np.ascontiguousarray(_rows(items))
+        return Packed.of(rows.ravel(), np.full(len(rows), rows.shape[1]))
+    listed: list[Any] = [items] if isinstance(items, str) else list(items)
+    if wrong := set(map(type, listed)) - {bytes, bytearray}:
+        raise TypeError(f"expected bytes, got {wrong.pop().__name__}")
+    return Packed.of_list(listed)
+
+
+def _messages(kind: Literal["sealed", "messages"], reply: dict[str, Any]) -> Messages:
+    statuses = np.frombuffer(reply["statuses"], np.uint8)
+    packed = Packed.of(reply[kind], reply["lengths"])
+    return Messages(kind, reply["scheme"], reply["version"], statuses, packed)
+
+
 def _in_pieces(
     method: str, count: int, item_bytes: int, fields: Callable[[slice], dict[str, Any]]
 ) -> Exchange[Batch]:
+    return _read_in_pieces(_batch, method, count, item_bytes, fields)
+
+
+def _read_in_pieces(
+    read: Callable[[dict[str, Any]], R],
+    method: str,
+    count: int,
+    item_bytes: int,
+    fields: Callable[[slice], dict[str, Any]],
+) -> Exchange[R]:
     """Splits a batch by bytes, and again if the server wants less. All pieces use one version.
 
     `item_bytes` may be a guess, which the first reply corrects.
     """
-    parts: list[Batch] = []
-    done, step = 0, min(_MESSAGE_BYTES // item_bytes, 65_536)
+    parts: list[R] = []
+    done, step = 0, min(max(_MESSAGE_BYTES // item_bytes, 1), 65_536)
     while done < count or not parts:
         piece = slice(done, min(done + step, count))
         pinned = {"version": parts[0].version} if parts and parts[0].version else {}
         try:
-            parts.append(_batch((yield method, fields(piece) | pinned)))
+            parts.append(read((yield method, fields(piece) | pinned)))
         except ServiceError as error:
             if error.code is not Code.TOO_LARGE or piece.stop - done <= 1:
                 raise
@@ -87,9 +129,15 @@ def _in_pieces(
             if len(parts[-1]) != piece.stop - done:
                 raise ValueError("the items are not of the size that the key's scheme has")
             done = piece.stop
-            if done < count and parts[0].ciphertexts.size:
+            if done < count and isinstance(parts[0], Batch) and parts[0].ciphertexts.size:
                 step = min(step, _MESSAGE_BYTES // _reply_bytes(parts[0].scheme))
-    return Batch.joined(parts)
+    return parts[0].joined(parts)
+
+
+def _no_messages(kind: Literal["sealed", "messages"], scheme: str) -> Exchange[Messages]:
+    """A request cannot say this: one without lengths has one item."""
+    yield from ()
+    return Messages(kind, scheme, 0, np.empty(0, np.uint8), Packed.of_list([]))
 
 
 def _no_encapsulations(scheme: str) -> Exchange[Batch]:
@@ -230,6 +278,75 @@ def decapsulate(name: str, ciphertexts: Rows, *, version: int = 0) -> Exchange[B
         return {"name": name, "version": version, "ciphertexts": rows[piece]}
 
     return _in_pieces("Decapsulate", len(rows), rows.shape[1] or 1, fields)
+
+
+def _texts(name: str, texts: Packed, piece: slice) -> dict[str, Any]:
+    part = texts.part(piece.start, piece.stop)
+    return {name: part.data, "lengths": part.lengths.tolist()}
+
+
+def _checked(agreed: Agreed) -> Agreed:
+    if unknown := agreed.keys() - Agreed.__annotations__.keys():
+        raise TypeError(f"unexpected argument {unknown.pop()!r}")
+    return agreed
+
+
+def _seal(
+    name: str, recipients: Any, messages: Rows, scheme: str, agreed: Agreed
+) -> Exchange[Messages]:
+    texts, keys, sizes = _packed(messages), len(recipients), find_scheme(scheme)
+    if keys != 1 and len(texts) not in (1, keys):
+        raise ValueError(f"expected one message, or one for each of {keys}, got {len(texts)}")
+    if not (keys and texts):
+        return _no_messages("sealed", sizes.name)
+
+    def fields(piece: slice) -> dict[str, Any]:
+        own = _texts("messages", texts, piece if len(texts) > 1 else slice(0, 1))
+        return {
+            "scheme": scheme,
+            name: recipients[piece] if keys > 1 else recipients,
+            **own,
+            **agreed,
+        }
+
+    beside = max(sizes.public_key_bytes, sizes.ciphertext_bytes + _suites.TAG_BYTES) + _LENGTH_BYTES
+    read, item_bytes = partial(_messages, "sealed"), beside + texts.data.size // len(texts)
+    return _read_in_pieces(read, "SealMessages", max(keys, len(texts)), item_bytes, fields)
+
+
+def seal_to(
+    public_keys: Rows, messages: Rows, scheme: str = DEFAULT_SCHEME, **agreed: Unpack[Agreed]
+) -> Exchange[Messages]:
+    """Encrypt each message to its public key, with HPKE. A lone key or message serves all items.
+
+    `kdf`, `aead`, `info`, `aad`, `psk` and `psk_id` are as in `tensorkem.hpke`, and hold for all.
+    """
+    return _seal(
+        "public_keys", _public_keys(public_keys, scheme), messages, scheme, _checked(agreed)
+    )
+
+
+def seal_to_ids(
+    ids: Ids, messages: Rows, scheme: str = DEFAULT_SCHEME, **agreed: Unpack[Agreed]
+) -> Exchange[Messages]:
+    """As `seal_to`, to registered public keys."""
+    return _seal("ids", _ids(ids), messages, scheme, _checked(agreed))
+
+
+def open_sealed(
+    name: str, sealed: Rows | Messages, *, version: int = 0, **agreed: Unpack[Agreed]
+) -> Exchange[Messages]:
+    """Decrypt under a stored key. After a rotation or a restore, `version` is needed.
+
+    The other options must be those of the sealing. A forged, cut or misdirected item gives None.
+    """
+    common = {"name": name, "version": version, **_checked(agreed)}
+    if not (texts := _packed(sealed)):
+        return _no_messages("messages", "")
+    read, item_bytes = partial(_messages, "messages"), texts.data.size // len(texts) + _LENGTH_BYTES
+    return _read_in_pieces(
+        read, "OpenMessages", len(texts), item_bytes, lambda s: common | _texts("sealed", texts, s)
+    )
 
 
 def register(

@@ -54,6 +54,7 @@ class Settings(BaseModel):
     drain_seconds: float = Field(10, ge=0)
     destroy_after_seconds: float = Field(7 * 86_400, ge=0)
     prepared_keys: int = Field(1024, ge=1)
+    registered_bytes: int = Field(256 << 20, ge=0)
     puf_radius: int = Field(4, ge=0, le=8)
     puf_seconds: float = Field(2, gt=0, le=20)
     pool_bytes: int = Field(256 << 20, ge=0)

@@ -20,7 +20,7 @@ _FILES = descriptor_pb2.FileDescriptorSet.FromString(
 descriptor_pool.Default().AddSerializedFile(_FILES.file[0].SerializeToString())
 SERVICE = descriptor_pool.Default().FindServiceByName("tensorkem.v1.Kem")
 
-_PACKED_FIELDS = ("public_keys", "ciphertexts", "shared_secrets")
+_PACKED_FIELDS = ("public_keys", "ciphertexts", "shared_secrets", "messages", "sealed")
 _WORTH_A_VIEW = 32 << 10
 _MOST_FIELDS = 16  # More are a list of ids, which protobuf reads faster.
 _VARINT, _SIZED = 0, 2  # Wire types.

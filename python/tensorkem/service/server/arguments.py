@@ -6,10 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from ... import Scheme, keys
+from ..messages import Packed
 from ..model import Page, invalid
 from ..store.accounts import Caller
 from .core import Core
-from .engine import Rows
+from .work import Rows
 
 Items = bytes | memoryview | Sequence[bytes]
 """Packed, or one by one."""
@@ -79,16 +80,32 @@ async def public_key_rows(
     return sizes, as_rows("public_keys", items, sizes.public_key_bytes)
 
 
-def _check_ids(caller: Caller, ids: Sequence[str]) -> None:
-    for i, identifier in enumerate(ids):
-        if not (0 < len(identifier) <= 128 and identifier.isprintable()):
-            raise invalid(f"ids[{i}]: expected 1 to 128 printable characters")
+def _are_ids(ids: list[str]) -> bool:
+    return all(ids) and max(map(len, ids), default=0) <= 128 and "".join(ids).isprintable()
+
+
+def _checked_ids(caller: Caller, given: Sequence[str]) -> list[str]:
+    if not _are_ids(ids := list(given)):
+        at = next(at for at, each in enumerate(ids) if not _are_ids([each]))
+        raise invalid(f"ids[{at}]: expected 1 to 128 printable characters")
     caller.require_cover(ids)
+    return ids
 
 
-async def check_ids(core: Core, caller: Caller, ids: Sequence[str]) -> None:
+async def checked_ids(core: Core, caller: Caller, ids: Sequence[str]) -> list[str]:
     core.limits.check_items(len(ids))
-    await core.compute(caller, _check_ids, caller, ids, is_long=len(ids) >= MANY_ITEMS)
+    return await core.compute(caller, _checked_ids, caller, ids, is_long=len(ids) >= MANY_ITEMS)
+
+
+def as_packed(core: Core, what: str, items: Items, lengths: Sequence[int]) -> Packed:
+    """`lengths` divides items that come end to end. Without any, those are one."""
+    if not isinstance(items, bytes | memoryview):
+        return Packed.of_list(items)
+    core.limits.check_items(len(lengths))
+    packed = Packed.of(items, lengths if len(lengths) else [len(items)])
+    if (total := packed.offsets[-1]) != len(items):
+        raise invalid(f"lengths: they add up to {total}, and {what} has {len(items)} bytes")
+    return packed
 
 
 async def read_page(

@@ -10,13 +10,13 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ... import scheme as find_scheme
-from ..model import Batch
-from .engine import Engine, Items, Operation
+from .engine import Engine
 from .fair_pool import FairPool
 from .limits import Limits
+from .work import Context, Items, Operation, Results
 
 _LARGE = 1024  # Such a request gains nothing from company, and merging it would cost a copy.
 _FULL = 4096
@@ -30,7 +30,7 @@ _SLICE_SECONDS = 0.02
 
 class _Waiting(NamedTuple):
     items: Items
-    reply: asyncio.Future[Batch]
+    reply: asyncio.Future[Results]
 
 
 @dataclass
@@ -75,11 +75,12 @@ class Batcher:
 
     def __init__(self, engine: Engine, threads: FairPool, limits: Limits) -> None:
         self._engine, self._threads, self._limits = engine, threads, limits
-        self._queues: dict[tuple[str, Operation], deque[_Waiting]] = {}
+        self._queues: dict[tuple[str, Operation, Context | None], deque[_Waiting]] = {}
         self._paces: dict[Operation, _Pace] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def submit(self, tenant: str, operation: Operation, items: Items) -> Batch:
+    async def submit(self, tenant: str, operation: Operation, items: Items) -> Any:
+        """Gives `Messages` for an operation of HPKE, and else a `Batch`."""
         pace = self._paces.get(operation) or self._new_pace(operation)
         if 0 < len(items.rows) < min(_LARGE, pace.slice_items):
             batch = await self._in_queue(tenant, operation, items)
@@ -93,47 +94,44 @@ class Batcher:
         self._paces[operation] = _Pace(find_scheme(operation.scheme).key_uses or 1 << 20)
         return self._paces[operation]
 
-    async def _in_slices(self, tenant: str, operation: Operation, items: Items) -> Batch:
-        batch, start = operation.results(len(items.rows)), 0
+    async def _in_slices(self, tenant: str, operation: Operation, items: Items) -> Results:
+        batch, start = operation.results([items]), 0
         while start < len(batch):
             end = start + self._paces[operation].slice_items
-            part = Items(items.rows[start:end], items.key)
-            await self._call(tenant, operation, [part], batch.part(start, end))
+            await self._call(tenant, operation, [items.part(start, end)], batch.part(start, end))
             start = end
         return batch
 
-    def _in_queue(self, tenant: str, operation: Operation, items: Items) -> asyncio.Future[Batch]:
+    def _in_queue(self, tenant: str, operation: Operation, items: Items) -> asyncio.Future[Results]:
         loop = asyncio.get_running_loop()
-        if (queue := self._queues.get((tenant, operation))) is None:
-            queue = self._queues[tenant, operation] = deque()
-            self._tasks.add(loop.create_task(self._serve(tenant, operation)))
+        if (queue := self._queues.get((tenant, operation, items.context))) is None:
+            queue = self._queues[tenant, operation, items.context] = deque()
+            self._tasks.add(loop.create_task(self._serve(tenant, operation, items.context)))
         queue.append(waiting := _Waiting(items, loop.create_future()))
         return waiting.reply
 
-    async def _serve(self, tenant: str, operation: Operation) -> None:
-        queue = self._queues[tenant, operation]
+    async def _serve(self, tenant: str, operation: Operation, context: Context | None) -> None:
+        queue = self._queues[tenant, operation, context]
         while queue:
             merged, size = _take(queue, min(_FULL, self._paces[operation].slice_items))
             if merged:
-                await self._answer(tenant, operation, merged, size)
+                await self._answer(tenant, operation, merged)
             for _ in range(_TURNS_TO_ADMIT):
                 await asyncio.sleep(0)
             in_progress = self._limits.requests.held.get(tenant, 0)
             if len(merged) + in_progress > 2 and size < _LARGE:  # Not just one client, in turn.
                 await _gather(queue)
-        del self._queues[tenant, operation]
+        del self._queues[tenant, operation, context]
         self._tasks.discard(asyncio.current_task())
 
-    async def _answer(
-        self, tenant: str, operation: Operation, merged: list[_Waiting], size: int
-    ) -> None:
+    async def _answer(self, tenant: str, operation: Operation, merged: list[_Waiting]) -> None:
         try:
-            batch = operation.results(size)
-            await self._call(tenant, operation, [waiting.items for waiting in merged], batch)
+            batch = operation.results(parts := [waiting.items for waiting in merged])
+            await self._call(tenant, operation, parts, batch)
         except Exception as error:
             if len(merged) > 1:  # One request's damaged key must not fail the others.
                 for waiting in merged:
-                    await self._answer(tenant, operation, [waiting], len(waiting.items.rows))
+                    await self._answer(tenant, operation, [waiting])
             elif not merged[0].reply.done():
                 merged[0].reply.set_exception(error)
             return
@@ -144,7 +142,7 @@ class Batcher:
                 reply.set_result(batch.part(start, end))
 
     async def _call(
-        self, tenant: str, operation: Operation, parts: Sequence[Items], results: Batch
+        self, tenant: str, operation: Operation, parts: Sequence[Items], results: Results
     ) -> None:
         def timed() -> tuple[float, float]:
             start = time.perf_counter()

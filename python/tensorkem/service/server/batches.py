@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ... import Scheme
 from ..model import UNKNOWN_ID, Batch, invalid
@@ -12,8 +11,8 @@ from ..store.keys import Version
 from . import arguments
 from .cache import FRESH_SECONDS, LEASE_SECONDS
 from .core import Core
-from .engine import Items, Operation, Rows
 from .limits import Reservation
+from .work import Items, Operation, Rows
 
 
 async def encapsulate(
@@ -33,7 +32,7 @@ async def encapsulate(
         key = await core.usable_key(caller, name, version)
         batch = await _to_stored(core, caller, key, count or 1)
     elif ids:
-        await arguments.check_ids(core, caller, ids)
+        ids = await arguments.checked_ids(core, caller, ids)
         batch = await _to_registered(core, caller, core.scheme(scheme), ids, count)
     else:
         sizes, rows = await arguments.public_key_rows(core, caller, scheme, public_keys)
@@ -47,19 +46,24 @@ async def decapsulate(
     core: Core, caller: Caller, name: str, ciphertexts: arguments.Items, version: int = 0
 ) -> Batch:
     caller.require("decapsulate", name)
+    key = await receiving_key(core, caller, name, version)
+    sizes = core.scheme(key.scheme)
+    rows = arguments.as_rows("ciphertexts", ciphertexts, sizes.ciphertext_bytes)
+    count = _count_for(sizes, 1, len(rows)) if len(rows) else 0
+    with admit(core, caller, count, rows.nbytes, count * sizes.shared_secret_bytes):
+        operation = Operation("decapsulate", sizes.name)
+        batch: Batch = await core.batcher.submit(caller.tenant, operation, Items(rows, key))
+    return core.counted(caller, "decapsulate", batch)
+
+
+async def receiving_key(core: Core, caller: Caller, name: str, version: int) -> Version:
     key = await core.usable_key(caller, name, version, FRESH_SECONDS if version else LEASE_SECONDS)
     if not version and key.needs_version:
         raise invalid(
             f"version: {name} may have had several, and another one would give wrong secrets: "
             "give the one that the ciphertexts were made for"
         )
-    sizes = core.scheme(key.scheme)
-    rows = arguments.as_rows("ciphertexts", ciphertexts, sizes.ciphertext_bytes)
-    count = _count_for(sizes, 1, len(rows)) if len(rows) else 0
-    with admit(core, caller, count, rows.nbytes, count * sizes.shared_secret_bytes):
-        operation = Operation("decapsulate", sizes.name)
-        batch = await core.batcher.submit(caller.tenant, operation, Items(rows, key))
-    return core.counted(caller, "decapsulate", batch)
+    return key
 
 
 def admit(
@@ -79,7 +83,8 @@ async def encapsulate_to(
     if count != len(rows):
         rows = np.broadcast_to(rows, (count, sizes.public_key_bytes))
     operation = Operation("encapsulate_to", sizes.name)
-    return await core.batcher.submit(caller.tenant, operation, Items(rows))
+    batch: Batch = await core.batcher.submit(caller.tenant, operation, Items(rows))
+    return batch
 
 
 def _count_for(sizes: Scheme, keys: int, count: int) -> int:
@@ -104,21 +109,19 @@ async def _to_stored(core: Core, caller: Caller, key: Version, count: int) -> Ba
         if key.pool and sizes.reusable_keys and (ready := core.pools.take(key, count)):
             return ready
         items = Items(np.empty((count, 0), np.uint8), key)
-        return await core.batcher.submit(caller.tenant, Operation("encapsulate", sizes.name), items)
+        operation = Operation("encapsulate", sizes.name)
+        batch: Batch = await core.batcher.submit(caller.tenant, operation, items)
+    return batch
 
 
 async def _to_registered(
     core: Core, caller: Caller, sizes: Scheme, ids: Sequence[str], count: int
 ) -> Batch:
-    def look_up() -> tuple[Rows, NDArray[np.bool_]]:
-        found, blank = core.store.public_keys.find(caller.tenant, sizes.name, ids), bytes(width)
-        rows = arguments.as_rows("ids", b"".join([found.get(each, blank) for each in ids]), width)
-        return rows, np.broadcast_to([each not in found for each in ids], count)
-
     count, width = _count_for(sizes, len(ids), count), sizes.public_key_bytes
     with _admit_encapsulations(core, caller, sizes, count, len(ids) * width):
-        rows, unknown = await core.read(caller.tenant, look_up)
+        rows, unknown = await core.directory.find(caller.tenant, sizes, ids)
         batch = await encapsulate_to(core, caller, sizes, rows, count)
-    batch.statuses[unknown] = UNKNOWN_ID
-    batch.ciphertexts[unknown] = 0  # Without its ciphertext, the secret is just random bytes.
+    failed = slice(None) if len(unknown) == len(ids) else unknown  # A lone id serves all items.
+    batch.statuses[failed] = UNKNOWN_ID
+    batch.ciphertexts[failed] = 0  # Without its ciphertext, the secret is just random bytes.
     return batch

@@ -11,7 +11,6 @@ from ..._text import decode
 from ..model import invalid
 from .limits import too_many_items
 
-PACKED = "application/octet-stream"
 _MOST_FIELDS = 16
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n =")
 
@@ -74,6 +73,29 @@ class Decapsulate(Versioned):
     ciphertexts: Annotated[list[Base64], Many]
 
 
+class Agreed(Body):
+    kdf: str = ""
+    aead: str = ""
+    info: Base64 = b""
+    aad: Base64 = b""
+
+
+class WithPsk(Agreed):
+    psk: Base64 = b""
+    psk_id: Base64 = b""
+
+
+class Seal(WithPsk):
+    scheme: str = ""
+    public_keys: Annotated[list[KeyFile], Many] = []
+    ids: Annotated[list[str], Many] = []
+    messages: Annotated[list[Base64], Many]
+
+
+class Open(WithPsk, Versioned):
+    sealed: Annotated[list[Base64], Many]
+
+
 class Forget(Body):
     scheme: str = ""
     ids: Annotated[list[str], Many]
@@ -96,10 +118,6 @@ class Enroll(DeviceId):
 class PufStep(Body):
     attempt: str = ""
     message: Base64
-
-
-PACKED_FIELDS: dict[type[Body], str] = {Encapsulate: "public_keys", Decapsulate: "ciphertexts"}
-"""What a packed body stands for."""
 
 
 def parse(model: type[Body], body: memoryview, most_items: int) -> dict[str, Any]:

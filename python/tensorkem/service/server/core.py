@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ... import Scheme
 from ... import scheme as find_scheme
-from ..model import DEFAULT_SCHEME, Batch, Code, ServiceError, invalid
+from ..model import DEFAULT_SCHEME, Code, ServiceError, invalid
 from ..settings import Settings
 from ..store import Store
 from ..store.accounts import Caller, digest_of
@@ -20,13 +20,16 @@ from ..store.keys import Version
 from .batcher import Batcher
 from .cache import FRESH_SECONDS, Lookups, VersionCache
 from .connections import Connections, Peer
+from .directory import Directory
 from .engine import Engine
 from .fair_pool import FairPool
 from .limits import Limits
 from .pools import Pools
 from .telemetry import count_items, count_request, log
+from .work import Results
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Results)
 _DEVICE_THREADS = 4  # Three for one tenant, so that one batch's copies overlap another's work.
 _NICENESS = 5  # Of those threads, so that on busy cores small requests still go at once.
 _LONGEST_SCHEME_NAME = 64
@@ -89,9 +92,14 @@ class Core:
         self.batcher = Batcher(self.engine, self.device_threads, self.limits)
         self.pools = Pools(settings.pool_bytes, self.batcher)
         self.callers = Lookups[bytes, Caller](partial(self._look_up, store.accounts.callers))
+        generations = Lookups[str, int](partial(self._look_up, store.accounts.generations))
         self.versions = VersionCache(
-            Lookups(partial(self._look_up, store.accounts.generations)),
-            lambda tenant, *which: self.read(tenant, store.keys.find, tenant, *which),
+            generations, lambda tenant, *which: self.read(tenant, store.keys.find, tenant, *which)
+        )
+        self.directory = Directory(
+            settings.registered_bytes,
+            generations,
+            lambda tenant, *which: self.read(tenant, store.public_keys.find, tenant, *which),
         )
         self.usage: Counter[tuple[str, str]] = Counter()
 
@@ -169,7 +177,7 @@ class Core:
             raise invalid(f"a key of {found.name} must not be reused, or stored: take {other}")
         return found
 
-    def counted(self, caller: Caller, operation: str, batch: Batch) -> Batch:
+    def counted(self, caller: Caller, operation: str, batch: R) -> R:
         self.usage[caller.tenant, operation] += len(batch)
         count_items(operation, len(batch))
         return batch

@@ -2,46 +2,36 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from operator import attrgetter
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ... import KEM, DeviceError, machine_info, selftest
-from ... import scheme as find_scheme
+from ...hpke import Suite
 from ...machine import default_threads
-from ..model import DEFAULT_SCHEME, Batch
+from ..messages import Messages, Packed
+from ..model import DEFAULT_SCHEME
 from ..settings import Settings
 from ..store.keys import Version
 from .key_table import KeyTable
 from .telemetry import BATCHES, DEGRADED, KEM_SECONDS, log
+from .work import Items, Operation, Results, texts_of
 
-Rows = NDArray[np.uint8]
 T = TypeVar("T")
 _LARGE_KEY_BYTES = 4096  # FrodoKEM's, whose expanded matrices take megabytes.
 _LARGE_KEY_ROWS = 32
 
 
-class Operation(NamedTuple):
-    """What requests must have in common to go into one call."""
-
-    name: Literal["encapsulate", "encapsulate_to", "decapsulate"]
-    scheme: str
-
-    def results(self, count: int) -> Batch:
-        """Room for them."""
-        sizes = find_scheme(self.scheme)
-        width = 0 if self.name == "decapsulate" else sizes.ciphertext_bytes
-        ciphertexts = np.empty((count, width), np.uint8)
-        secrets = np.empty((count, sizes.shared_secret_bytes), np.uint8)
-        return Batch(self.scheme, 0, np.zeros(count, np.uint8), ciphertexts, secrets)
-
-
-class Items(NamedTuple):
-    rows: Rows
-    """A ciphertext or a public key for each item, or empty rows to encapsulate to `key`."""
-    key: Version = None
+def _transform(call: Callable[..., Any], parts: Sequence[Items], results: Messages) -> None:
+    """Seals or opens: in place if the items have one length, and else by way of lists."""
+    given, made = Packed.joined(texts_of(parts)), results.packed
+    call = partial(call, status=results.statuses, **vars(parts[0].context))
+    if made.data.size and (rows := given.rows()) is not None:
+        call(rows, out=made.rows())
+    else:
+        made.data.data[:] = b"".join(call(list(given)))
 
 
 class _Device:
@@ -50,7 +40,8 @@ class _Device:
     def __init__(self, name: str) -> None:
         self.name = name
         self.kems: dict[str, KEM] = {}
-        self.tables: dict[Operation, KeyTable] = {}
+        self.suites: dict[tuple[str, str, str], Suite] = {}
+        self.tables: dict[tuple[str, str], KeyTable] = {}  # By scheme, and kind of key.
 
     def places(self) -> list[str]:
         if self.name != "auto":
@@ -77,7 +68,7 @@ class Engine:
         """Where its work may run."""
         return self._device.places()
 
-    def run(self, operation: Operation, parts: Sequence[Items], results: Batch) -> float:
+    def run(self, operation: Operation, parts: Sequence[Items], results: Results) -> float:
         """One call of the library, for the items of all parts in turn. Gives its processor time."""
         BATCHES.inc()
         start = time.thread_time()
@@ -87,9 +78,9 @@ class Engine:
 
     def is_ready(self, operation: Operation, parts: Sequence[Items]) -> bool:
         """Whether `run` would have nothing to test, prepare or wait for."""
-        if operation.name == "encapsulate_to":
+        if not (kind := operation.stored_keys):
             return operation.scheme in self._device.kems
-        table = self._device.tables.get(operation)
+        table = self._device.tables.get((operation.scheme, kind))
         return table is not None and table.is_ready(part.key for part in parts)
 
     def with_fallback(self, work: Callable[[], T]) -> T:
@@ -114,24 +105,36 @@ class Engine:
         self.with_fallback(wipe)
 
     def _call(
-        self, device: _Device, operation: Operation, parts: Sequence[Items], results: Batch
+        self, device: _Device, operation: Operation, parts: Sequence[Items], results: Results
     ) -> None:
         kem, status = self._kem(device, operation.scheme), results.statuses
         rows = parts[0].rows if len(parts) == 1 else np.concatenate([part.rows for part in parts])
-        both = results.ciphertexts, results.shared_secrets
-        if operation.name == "encapsulate_to":
-            is_one_key = rows.strides[0] == 0
-            kem.encaps(rows[:1] if is_one_key else rows, len(rows), out=both, status=status)
+        if not (kind := operation.stored_keys):
+            keys = rows[:1] if rows.strides[0] == 0 else rows
+            if isinstance(results, Messages):
+                _transform(partial(self._suite(device, operation).seal, keys), parts, results)
+            else:
+                both = results.ciphertexts, results.shared_secrets
+                kem.encaps(keys, len(rows), out=both, status=status)
             return
-        table = device.tables.get(operation) or self._new_table(device, operation, kem)
+        table = device.tables.get((kem.name, kind)) or self._new_table(device, kind, kem)
         with table.using([part.key for part in parts]) as (prepared, places):
             index = np.array(places, np.int32)
             if len(index) != len(rows):
                 index = index.repeat([len(part.rows) for part in parts])
-            if operation.name == "encapsulate":
+            if isinstance(results, Messages):
+                suite = self._suite(device, operation)
+                _transform(partial(suite.open, prepared, index=index), parts, results)
+            elif operation.name == "encapsulate":
+                both = results.ciphertexts, results.shared_secrets
                 kem.encaps(prepared, index=index, out=both, status=status)
             else:
                 kem.decaps(prepared, rows, index=index, out=results.shared_secrets, status=status)
+
+    def _suite(self, device: _Device, operation: Operation) -> Suite:
+        if (names := (operation.scheme, operation.kdf, operation.aead)) not in device.suites:
+            device.suites[names] = Suite(self._kem(device, operation.scheme), *names[1:])
+        return device.suites[names]
 
     def _kem(self, device: _Device, scheme: str) -> KEM:
         if scheme not in device.kems:
@@ -140,11 +143,11 @@ class Engine:
             device.kems.setdefault(scheme, KEM(scheme, device.name, self.threads))
         return device.kems[scheme]
 
-    def _new_table(self, device: _Device, operation: Operation, kem: KEM) -> KeyTable:
+    def _new_table(self, device: _Device, kind: str, kem: KEM) -> KeyTable:
         is_large = kem.public_key_bytes > _LARGE_KEY_BYTES
         capacity = max(self._capacity // _LARGE_KEY_ROWS, 1) if is_large else self._capacity
-        if operation.name == "decapsulate":
+        if kind == "secret":
             table = KeyTable(kem.prepare_secret, self._unseal, capacity)
         else:
             table = KeyTable(kem.prepare_public, attrgetter("public_key"), capacity)
-        return device.tables.setdefault(operation, table)
+        return device.tables.setdefault((kem.name, kind), table)

@@ -12,6 +12,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from .. import wire
+from ..messages import Messages
 from ..model import (
     CALLS_ON_A_CONNECTION,
     CODE_TRAILER,
@@ -49,6 +50,14 @@ def _reply_fields(result: Any) -> dict[str, Any]:
             "statuses": result.statuses.tobytes(),
             "ciphertexts": result.ciphertexts,
             "shared_secrets": result.shared_secrets,
+        }
+    if isinstance(result, Messages):
+        return {
+            "scheme": result.scheme,
+            "version": result.version,
+            "statuses": result.statuses.tobytes(),
+            result.kind: result.packed.data,
+            "lengths": result.packed.lengths.tolist(),
         }
     if isinstance(result, Page):
         entries = list(map(vars, result.entries))

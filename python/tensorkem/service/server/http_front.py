@@ -15,19 +15,22 @@ import numpy as np
 from pydantic import ValidationError
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ..messages import Messages
 from ..model import Batch, Code, Page, ServiceError, invalid
 from ..settings import describe_mistake
 from ..store.accounts import Caller
 from . import bodies, replies
 from .arguments import MANY_ITEMS
-from .bodies import PACKED, PACKED_FIELDS
 from .core import Arrival, Core
 from .limits import Reservation
+from .packed_bodies import PACKED, READERS
 from .routes import Route
+from .work import Rows
 
 Headers = list[tuple[bytes, bytes]]
 _PIECE_BYTES = 128 << 10  # Its copies on the way through TLS then stay in the cache.
 _LONG_JSON_BYTES = 16 << 10
+_LONG_IDS_BYTES = 128 << 10
 _MOST_QUERY_FIELDS = 16
 _PACKED = PACKED.encode()
 _JSON = (b"content-type", b"application/json")
@@ -44,6 +47,15 @@ class _Reply(NamedTuple):
 def _refusal(status: int, code: Code, message: str, headers: Headers) -> _Reply:
     content = json.dumps({"code": code.name, "error": message}).encode()
     return _Reply([_JSON, *headers], [content, b"\n"], status)
+
+
+def _as_packed(result: Any) -> Sequence[Rows]:
+    """Empty for what has no packed form. Nothing in it would say where a message ends."""
+    if isinstance(result, Batch):
+        return result.statuses, result.ciphertexts, result.shared_secrets
+    if isinstance(result, Messages) and (rows := result.packed.rows()) is not None:
+        return result.statuses, rows
+    return ()
 
 
 class _Exchange:
@@ -102,14 +114,18 @@ class _Exchange:
                 body = await self._chunked_body(caller, reservation)
             else:
                 body = await self._body(size)
+            most_items = self._core.settings.max_items
             try:
-                if self._is_packed and (packed := PACKED_FIELDS.get(model)):
-                    return vars(model.model_validate(query | {packed: []})) | {packed: body}
+                if self._is_packed and (read := READERS.get(model)):
+                    is_long = query.get("to") == "ids" and len(body) > _LONG_IDS_BYTES
+                    return await self._core.compute(
+                        caller, read, query, body, most_items, is_long=is_long
+                    )
                 if not body:
                     return vars(model.model_validate(query))
                 if query:
                     raise invalid("with a JSON body, put all arguments in it")
-                most_items, is_long = self._core.settings.max_items, len(body) > _LONG_JSON_BYTES
+                is_long = len(body) > _LONG_JSON_BYTES
                 return await self._core.compute(
                     caller, bodies.parse, model, body, most_items, is_long=is_long
                 )
@@ -151,17 +167,17 @@ class _Exchange:
     async def _rendered(self, caller: Caller, route: Route, result: Any) -> _Reply:
         accepted = self._headers.get(b"accept", b"")
         wants_packed = _PACKED in accepted or (self._is_packed and b"json" not in accepted)
-        if isinstance(result, Batch) and wants_packed:
+        if wants_packed and (arrays := _as_packed(result)):
             headers = [
                 (b"content-type", _PACKED),
                 (b"tensorkem-count", b"%d" % len(result)),
                 (b"tensorkem-scheme", result.scheme.encode()),
                 (b"tensorkem-version", b"%d" % result.version),
             ]
-            arrays = result.statuses, result.ciphertexts, result.shared_secrets
             return _Reply(headers, [each.ravel().data for each in arrays], 200, caller.tenant)
         entries = result.entries if isinstance(result, Page) else result
-        is_long = isinstance(result, Batch | Page) and len(entries) >= MANY_ITEMS
+        is_long = isinstance(result, Batch | Messages | Page) and len(entries) >= MANY_ITEMS
+        is_long |= isinstance(result, Messages) and result.packed.data.size > _PIECE_BYTES
         parts = await self._core.compute(
             caller, replies.as_json, route.reply, result, is_long=is_long
         )

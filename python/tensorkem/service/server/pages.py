@@ -14,7 +14,7 @@ from pydantic.json_schema import models_json_schema
 
 from ... import __version__
 from . import replies, telemetry
-from .bodies import PACKED, PACKED_FIELDS
+from .packed_bodies import PACKED, READERS
 from .routes import Route
 from .upkeep import Upkeep
 
@@ -29,7 +29,7 @@ def _json_of(model: type) -> dict[str, Any]:
 
 def _described(route: Route) -> dict[str, Any]:
     schema, packed = route.body.model_json_schema(), {PACKED: dict[str, Any]()}
-    results = _json_of(route.reply) | (packed if route.reply is replies.Results else {})
+    results = _json_of(route.reply) | (packed if issubclass(route.reply, replies.Statuses) else {})
     described: dict[str, Any] = {
         "summary": route.method,
         "description": f"Needs the right `{route.right}`.",
@@ -44,7 +44,7 @@ def _described(route: Route) -> dict[str, Any]:
         fields = schema["properties"].items()
         described["parameters"] += [{"name": f, "in": "query", "schema": s} for f, s in fields]
     else:
-        other = packed if route.body in PACKED_FIELDS else {}
+        other = packed if route.body in READERS else {}
         described["requestBody"] = {"content": {"application/json": {"schema": schema}, **other}}
     return described
 

@@ -11,8 +11,8 @@ from ... import scheme
 from ..model import Batch
 from ..store.keys import Version
 from .batcher import Batcher
-from .engine import Items, Operation
 from .telemetry import POOLED
+from .work import Items, Operation
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Pools:
             return None
         taken = None
         if count <= pool.count:
-            pool.take(taken := Operation("encapsulate", key.scheme).results(count))
+            pool.take(taken := Operation("encapsulate", key.scheme).batch(count))
             taken.version = key.version
             POOLED.inc(count)
         if pool.refill is None and pool.count <= pool.size // 2:

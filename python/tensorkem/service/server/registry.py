@@ -9,7 +9,7 @@ from ..store.accounts import Caller
 from . import arguments
 from .batches import admit, encapsulate_to
 from .core import Core
-from .engine import Rows
+from .work import Rows
 
 
 async def register(
@@ -20,7 +20,7 @@ async def register(
     public_keys: arguments.Items,
     replace: bool = False,
 ) -> Batch:
-    await arguments.check_ids(core, caller, ids)
+    ids = await arguments.checked_ids(core, caller, ids)
     sizes, rows = await arguments.public_key_rows(core, caller, scheme, public_keys)
     core.storable_scheme(sizes.name)
     if len(ids) != len(rows):
@@ -34,7 +34,7 @@ async def register(
 
 
 async def forget(core: Core, caller: Caller, scheme: str, ids: Sequence[str]) -> Batch:
-    await arguments.check_ids(core, caller, ids)
+    ids = await arguments.checked_ids(core, caller, ids)
     name = core.scheme(scheme).name
     gone = await core.write(caller, core.store.public_keys.forget, name, ids)
     return Batch(name, 0, np.array([UNKNOWN_ID * (i not in gone) for i in ids], np.uint8))

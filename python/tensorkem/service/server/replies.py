@@ -1,10 +1,12 @@
 """The JSON replies of the HTTP front, which are also their schemas in OpenAPI. Bytes are base64."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
+from ..messages import Messages
 from ..model import STATUS_NAMES, Batch, Code, Page
 from .bodies import BYTES_SCHEMA
 
@@ -22,13 +24,28 @@ class Refusal(_Reply):
     """In words."""
 
 
-class Results(_Reply):
-    """An entry for each item. A failed item's ciphertext and secret are null."""
-
+class Statuses(_Reply):
     scheme: str
     version: int
     """Of the stored key, if one was used. Keep it with the ciphertexts."""
     statuses: list[Literal[STATUS_NAMES]]  # type: ignore[valid-type]
+
+
+class Sealed(Statuses):
+    """An entry for each item: enc and the ciphertext, or null if it failed."""
+
+    sealed: list[_Bytes | None]
+
+
+class Opened(Statuses):
+    """An entry for each item. A failed item's message is null."""
+
+    messages: list[_Bytes | None]
+
+
+class Results(Statuses):
+    """An entry for each item. A failed item's ciphertext and secret are null."""
+
     ciphertexts: list[_Bytes | None] = Field(default_factory=list)
     shared_secrets: list[_Bytes | None] = Field(default_factory=list)
 
@@ -89,21 +106,27 @@ class PufReply(_Reply):
     """Only after a good proof."""
 
 
-def _results_json(batch: Batch) -> list[bytes]:
-    """`Results`, in steps between which other threads run. An encoder would hold the GIL."""
+def _columns(batch: Batch | Messages) -> dict[str, Iterable[Any]]:
+    if isinstance(batch, Messages):
+        return {batch.kind: batch.packed}
+    both = {"ciphertexts": batch.ciphertexts, "shared_secrets": batch.shared_secrets}
+    return {name: rows for name, rows in both.items() if rows.shape[1]}
+
+
+def _results_json(batch: Batch | Messages) -> list[bytes]:
+    """In steps between which other threads run. An encoder would hold the GIL."""
     codes = batch.statuses.tolist()
     parts = [b'{"scheme":"%b","version":%d' % (batch.scheme.encode(), batch.version)]
-    for name in "ciphertexts", "shared_secrets":
-        if (rows := getattr(batch, name)).shape[1]:
-            pairs = zip(rows, codes, strict=True)
-            column = b",".join(b"null" if c else b'"%b"' % b64encode(row) for row, c in pairs)
-            parts += b',"%b":[' % name.encode(), column, b"]"
+    for name, rows in _columns(batch).items():
+        pairs = zip(rows, codes, strict=True)
+        column = b",".join(b"null" if c else b'"%b"' % b64encode(row) for row, c in pairs)
+        parts += b',"%b":[' % name.encode(), column, b"]"
     return [*parts, b',"statuses":[%b]}\n' % b",".join(_QUOTED_STATUSES[code] for code in codes)]
 
 
 def as_json(model: type[BaseModel], result: Any) -> list[bytes]:
     """The parts of a body."""
-    if isinstance(result, Batch):
+    if isinstance(result, Batch | Messages):
         return _results_json(result)
     if isinstance(result, Page):
         result = {result.name: result.entries, "next_page_token": result.next_page_token}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from . import batches, bodies, management, registry, replies
+from . import batches, bodies, management, registry, replies, sealing
 from .core import Core
 from .puf import Authenticator
 
@@ -34,6 +34,10 @@ def routes(core: Core) -> list[Route]:
               bodies.EncapsulateStored, replies.Results, partial(batches.encapsulate, core)),
         Route("Encapsulate", "encapsulate", "POST", "/v1/encapsulate",
               bodies.Encapsulate, replies.Results, partial(batches.encapsulate, core)),
+        Route("SealMessages", "seal", "POST", "/v1/seal",
+              bodies.Seal, replies.Sealed, partial(sealing.seal, core)),
+        Route("OpenMessages", "open", "POST", f"{key}/open",
+              bodies.Open, replies.Opened, partial(sealing.open_sealed, core)),
 
         Route("CreateKey", "manage", "POST", "/v1/keys",
               bodies.CreateKey, replies.Key, partial(management.create_key, core)),

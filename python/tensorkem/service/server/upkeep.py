@@ -48,6 +48,7 @@ class Upkeep:
         core, store = self._core, self._core.store
         core.callers.drop_idle()
         core.versions.drop_idle()
+        core.directory.drop_old()
         try:
             async with self._one_round:
                 await self._query(store.database.probe)

@@ -1,6 +1,7 @@
 """Tenants, their tokens, and the records of what they did."""
 
 import hashlib
+import itertools
 import re
 import secrets
 import time
@@ -17,7 +18,17 @@ from .database import Database, upsert_into
 from .ledger import record
 from .tables import audit, tenants, tokens, usage
 
-VERBS = ("read", "manage", "register", "encapsulate", "decapsulate", "enroll", "authenticate")
+VERBS = (
+    "read",
+    "manage",
+    "register",
+    "encapsulate",
+    "decapsulate",
+    "seal",
+    "open",
+    "enroll",
+    "authenticate",
+)
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _GENERATIONS = sql.select(tenants.c.name, tenants.c.generation).where(
     tenants.c.name.in_(sql.bindparam("names", expanding=True))
@@ -58,9 +69,8 @@ class Caller:
 
     def require_cover(self, names: Iterable[str]) -> None:
         if "*" not in self.patterns:
-            for name in names:
-                if not self.may_see(name):
-                    raise ServiceError(Code.PERMISSION_DENIED, f"the token does not cover {name!r}")
+            for name in itertools.filterfalse(self.may_see, names):
+                raise ServiceError(Code.PERMISSION_DENIED, f"the token does not cover {name!r}")
 
 
 class Accounts:
@@ -148,7 +158,7 @@ class Accounts:
             return {digest: Caller(*rest) for digest, *rest in rows}
 
     def generations(self, names: Collection[str]) -> dict[str, int]:
-        """For each tenant, a number that changes when a key is rotated or changes its state."""
+        """For each tenant, a number that changes whenever a key that it had does."""
         with self._database.reading() as connection:
             rows = connection.execute(_GENERATIONS, {"names": list(names)})
             return {row.name: row.generation for row in rows}

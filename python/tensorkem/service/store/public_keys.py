@@ -51,6 +51,8 @@ class PublicKeys:
             change.add_bytes(sum(ROW_BYTES + len(keys[name]) for name in new))
             change.record("registered", *(f"{scheme}/{name}" for name in new))
             change.record("replaced", *(f"{scheme}/{name}" for name in other))
+            if other:
+                change.outdate_caches()
 
     def forget(self, caller: Caller, scheme: str, ids: Sequence[str]) -> set[str]:
         """Gives the ids that were there."""
@@ -64,6 +66,8 @@ class PublicKeys:
             }
             change.add_bytes(-sum(ROW_BYTES + size for size in sizes.values()))
             change.record("forgot", *(f"{scheme}/{name}" for name in sizes))
+            if sizes:
+                change.outdate_caches()
         return set(sizes)
 
     def find(self, tenant: str, scheme: str, ids: Sequence[str]) -> dict[str, bytes]:
