@@ -31,6 +31,8 @@ from .common import (
 )
 from .describe import machine_json
 
+_SERVICE_BATCH = 3072
+
 EXAMPLES = examples(
     "tensorkem bench ML-KEM-768",
     "tensorkem bench ML-KEM-768 --device cuda --batch 512 --batch 262144 --json",
@@ -41,6 +43,7 @@ EXAMPLES = examples(
     "tensorkem bench Saber --method auto --method tmvp2 --op encaps --op encrypt",
     "tensorkem bench --products --n 256 --batch 512 --batch 65536",
     "tensorkem bench --search --device cuda --distance 5",
+    "tensorkem bench --service --hpke --device cuda",
 )
 
 
@@ -86,7 +89,9 @@ def bench(
     memory: Annotated[
         list[Memory] | None, typer.Option(help="Where the batches lie; by default at the device.")
     ] = None,
-    table_rows: Annotated[int, typer.Option(min=1, help="Keys in the table.")] = 100_000,
+    table_rows: Annotated[
+        int, typer.Option(min=1, help="Keys in the table, or ids in the service.")
+    ] = 100_000,
     queue: Annotated[
         bool, typer.Option(help="Queue calls on device memory, or wait for each.")
     ] = True,
@@ -135,7 +140,7 @@ def bench(
         list[int] | None, typer.Option(min=1, max=6, help="With --search: bits that may differ.")
     ] = None,
     hpke: Annotated[
-        bool, typer.Option("--hpke", help="Time sealing and opening, beside bare encapsulation.")
+        bool, typer.Option("--hpke", help="Time sealing and opening; also with --service.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -161,12 +166,13 @@ def bench(
     for given, mode, complaint in (
         (distance, search, "--distance needs --search"),
         (workers or overload, service, "--workers and --overload need --service"),
+        (overload, not hpke, "--overload does not go with --hpke"),
         (broker, refresh, "--broker needs --refresh"),
     ):
         if given and not mode:
             raise typer.BadParameter(complaint)
     if report or service or refresh or search or hpke:
-        modes = [mode for mode in (report, service, refresh, search, hpke, products) if mode]
+        modes = [mode for mode in (report, service or hpke, refresh, search, products) if mode]
         if len(modes) > 1 or operation or keys or memory or peer or method or n:
             raise typer.BadParameter(
                 "--report, --service, --refresh, --search and --hpke each choose their workloads"
@@ -175,6 +181,11 @@ def bench(
         if report:
             every = devices if device else list(dict.fromkeys([*devices, KEM(device="cpu").device]))
             bench_modes.report(report, chosen, every, largest, threads, seconds)
+        elif hpke and service:
+            size = largest or _SERVICE_BATCH
+            bench_modes.service_hpke(
+                chosen[0], first_device, workers, size, table_rows, seconds, as_json
+            )
         elif hpke:
             bench_modes.hpke(chosen, devices, largest, threads, seconds, as_json)
         elif search:
@@ -185,7 +196,7 @@ def bench(
             bench_modes.refresh(chosen[0], first_device, refresh, as_json)
         else:
             load = bench_modes.overload if overload else bench_modes.service
-            load(chosen[0], first_device, workers, largest or 3072, seconds, as_json)
+            load(chosen[0], first_device, workers, largest or _SERVICE_BATCH, seconds, as_json)
         return
     if products:
         if names or operation or memory or peer or not queue or Keys.TABLE in (keys or []):

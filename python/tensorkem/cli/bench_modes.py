@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import _suites
 from ..bench.workload import Keys
 from ..machine import default_threads
 from ..registry import Scheme
@@ -125,6 +126,30 @@ def _workers(given: int | None) -> int:
     return given or max(default_threads() * 5 // 8, 1)
 
 
+def _show_loads(figures: Sequence[Any], as_json: bool, **facts: Any) -> None:
+    setting = ["transport", "operation", ">batch", ">in flight", ">keys"]
+    results = [">rate", ">median", ">99%", ">CPU: KEM", ">server", ">client"]
+    rows = ([*f[:5], rate_text(f.per_second), *map(duration_text, f[6:])] for f in figures)
+    _show(figures, as_json, setting + results, rows, **facts)
+
+
+def service_hpke(
+    scheme: Scheme,
+    device: str,
+    workers: int | None,
+    batch: int,
+    ids: int,
+    seconds: float,
+    as_json: bool,
+) -> None:
+    with usage_errors():
+        _suites.require_kem(scheme)
+    with needs_extra("service"):
+        from ..harness.service import measure_hpke
+    figures = measure_hpke(scheme.name, device, workers := _workers(workers), batch, ids, seconds)
+    _show_loads(list(figures), as_json, workers=workers)
+
+
 def service(
     scheme: Scheme, device: str, workers: int | None, batch: int, seconds: float, as_json: bool
 ) -> None:
@@ -133,11 +158,7 @@ def service(
         from ..harness.service_fairness import measure_fairness
     figures = list(measure(scheme.name, device, workers := _workers(workers), batch, seconds))
     fairness = measure_fairness(scheme.name, device, 2.5 * seconds)
-    setting = ["transport", "operation", ">batch", ">in flight", ">keys"]
-    results = [">rate", ">median", ">99%", ">CPU: KEM", ">server", ">client"]
-    rows = ([*f[:5], rate_text(f.per_second), *map(duration_text, f[6:])] for f in figures)
-    facts = {"workers": workers, "fairness": [each._asdict() for each in fairness]}
-    _show(figures, as_json, setting + results, rows, **facts)
+    _show_loads(figures, as_json, workers=workers, fairness=[each._asdict() for each in fairness])
     if not as_json:
         print()
         _print_fairness(fairness)

@@ -16,14 +16,14 @@ import psutil
 from numpy.typing import NDArray
 from prometheus_client.parser import text_string_to_metric_families
 
-from .. import keys
+from .. import hpke, keys
 from .. import scheme as find_scheme
 from ..bench.workload import Operation
 from ..service.client import Client
 from ..service.local import LocalServer, self_signed
 from .children import child, hear
-from .service_connections import KEY, Target
-from .service_load import CONNECTIONS, Load, Tally, Transport, run_client
+from .service_connections import KEY, Target, device_ids
+from .service_load import CONNECTIONS, Hpke, Load, Tally, Transport, run_client
 
 _ONE_ITEM_IN_FLIGHT = 256
 _MANY_KEYS = 1000
@@ -36,7 +36,7 @@ _MEMORY_SAMPLES = 4
 
 class Figure(NamedTuple):
     transport: Transport
-    operation: Operation
+    operation: Operation | Hpke
     batch: int
     in_flight: int
     keys: int
@@ -52,7 +52,7 @@ class Figure(NamedTuple):
 
 class Overload(NamedTuple):
     transport: Transport
-    operation: Operation
+    operation: Operation | Hpke
     batch: int
     capacity_per_second: float
     offered_per_second: float
@@ -72,6 +72,7 @@ class _Rig:
         workers: int,
         stack: ExitStack,
         key_count: int = 1,
+        ids: int = 0,
         **more: int,
     ) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -87,8 +88,12 @@ class _Rig:
             others = [
                 client.create_key(f"{KEY}-{i}", scheme).public_key for i in range(key_count - 1)
             ]
+            seeds = None
+            if ids:
+                public_keys, seeds = hpke.Suite(scheme, device="cpu").keygen(ids)
+                client.register(device_ids(range(ids)), public_keys, scheme)
         http = server.http.removeprefix("https://")
-        target = Target(http, server.grpc, server.token, self._ca, secret, public, others)
+        target = Target(http, server.grpc, server.token, self._ca, secret, public, others, seeds)
         self._workers = [psutil.Process(pid) for pid in server.worker_pids]
         self._pipes = [
             stack.enter_context(child(run_client, target, worker.pid)) for worker in self._workers
@@ -174,6 +179,19 @@ def measure(scheme: str, device: str, workers: int, batch: int, seconds: float) 
     with ExitStack() as stack:
         rig = _Rig(scheme, device, workers, stack, _MANY_KEYS)
         yield from (rig.figure(load, seconds) for load in loads)
+
+
+def measure_hpke(
+    scheme: str, device: str, workers: int, batch: int, ids: int, seconds: float
+) -> Iterator[Figure]:
+    """Seals 32 bytes to registered ids, and opens under one stored key. Before it is timed, each
+    worker has sealed to every id once."""
+    with ExitStack() as stack:
+        rig = _Rig(scheme, device, workers, stack, ids=ids)
+        for transport, operation in itertools.product((Transport.HTTP, Transport.GRPC), Hpke):
+            count = ids if operation is Hpke.SEAL else 1
+            load = Load(transport, operation, batch, CONNECTIONS * workers, keys=count)
+            yield rig.figure(load, seconds)
 
 
 def measure_overload(

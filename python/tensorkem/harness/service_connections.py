@@ -3,16 +3,17 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Literal, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
 
 from .. import keys
-from ..service.client import AsyncClient, Batch, Code, ServiceError
+from ..service.client import AsyncClient, Batch, Code, Messages, ServiceError
+from ..service.messages import Packed
 from ..service.model import split_address
 
 KEY = "bench"
@@ -35,6 +36,12 @@ class Target(NamedTuple):
     public_key: keys.Key
     more_keys: Sequence[bytes] = ()
     """The public keys of `KEY`-0, `KEY`-1 and so on."""
+    seeds: Rows | None = None
+    """The private keys of the registered ids, in the order of `device_ids`."""
+
+
+def device_ids(numbers: Iterable[int]) -> list[str]:
+    return [f"device-{number:07}" for number in numbers]
 
 
 class Sender(Protocol):
@@ -42,6 +49,8 @@ class Sender(Protocol):
 
     async def encapsulate(self, name: str, count: int, /) -> Batch: ...
     async def decapsulate(self, name: str, ciphertexts: Rows, /) -> Batch: ...
+    async def seal_to_ids(self, ids: list[str], message: bytes, scheme: str, /) -> Messages: ...
+    async def open_sealed(self, name: str, sealed: Rows, /) -> Messages: ...
 
 
 async def open_grpc(target: Target) -> AsyncClient:
@@ -80,16 +89,25 @@ class HttpConnection(asyncio.BufferedProtocol):
         return opened
 
     async def encapsulate(self, name: str, count: int) -> Batch:
-        body = await self._post(f"{name}/encapsulate?count={count}", memoryview(b""))
+        body = await self._post(f"keys/{name}/encapsulate?count={count}", memoryview(b""))
         split = count * (1 + self._scheme.ciphertext_bytes)
         rows = body[count:split].reshape(count, -1), body[split:].reshape(count, -1)
         return Batch(self._scheme.name, 1, body[:count], *rows)
 
     async def decapsulate(self, name: str, ciphertexts: Rows) -> Batch:
-        body = await self._post(f"{name}/decapsulate", ciphertexts.data.cast("B"))
+        body = await self._post(f"keys/{name}/decapsulate", ciphertexts.data.cast("B"))
         count = len(ciphertexts)
         secrets = body[count:].reshape(count, -1)
         return Batch(self._scheme.name, 1, body[:count], shared_secrets=secrets)
+
+    async def seal_to_ids(self, ids: list[str], message: bytes, scheme: str) -> Messages:
+        path = f"seal?to=ids&scheme={scheme}&message_bytes={len(message)}"
+        body = await self._post(path, memoryview(message + "\n".join(ids).encode()))
+        return self._messages("sealed", body, len(ids))
+
+    async def open_sealed(self, name: str, sealed: Rows) -> Messages:
+        body = await self._post(f"keys/{name}/open?count={len(sealed)}", sealed.data.cast("B"))
+        return self._messages("messages", body, len(sealed))
 
     async def close(self) -> None:
         self._reply.cancel()
@@ -125,12 +143,16 @@ class HttpConnection(asyncio.BufferedProtocol):
         if self._filled == len(self._buffer):
             self._reply.set_result(None)
 
+    def _messages(self, kind: Literal["sealed", "messages"], body: Rows, count: int) -> Messages:
+        packed = Packed.of(body[count:], np.full(count, len(body) // count - 1))
+        return Messages(kind, self._scheme.name, 1, body[:count], packed)
+
     def _expect_reply(self) -> None:
         self._head, self._buffer, self._filled = b"", np.empty(_HEAD_BYTES, np.uint8), 0
         self._reply = asyncio.get_running_loop().create_future()
 
     async def _post(self, path: str, body: memoryview) -> Rows:
-        head = f"POST /v1/keys/{path} HTTP/1.1\r\n{self._headers}"
+        head = f"POST /v1/{path} HTTP/1.1\r\n{self._headers}"
         head += f"Content-Length: {len(body)}\r\n\r\n"
         self._transport.write(head.encode() + body[:_HEAD_BYTES])
         for start in range(_HEAD_BYTES, len(body), _PIECE_BYTES):

@@ -5,27 +5,30 @@ import gc
 import itertools
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import uvloop
 
-from .. import KEM
+from .. import KEM, hpke
 from ..bench.timing import WrongResultError
 from ..bench.workload import Operation
-from ..service.client import Batch, Code, ServiceError
+from ..service.client import Code, ServiceError
 from ..service.heap import keep_freed_memory
-from .service_connections import KEY, HttpConnection, Sender, Target, open_grpc, open_to
+from .service_connections import KEY, HttpConnection, Sender, Target, device_ids, open_grpc, open_to
 
 CONNECTIONS = 3
 """To its own worker. HTTP needs one for each request in flight, and the rest go anywhere."""
 _CHECKED_SENDERS = 32
+_MESSAGE = bytes(range(32))
+_Check: TypeAlias = Callable[[], bool]
+"""Of what is too costly to check in every reply."""
 
 
 class Transport(StrEnum):
@@ -34,15 +37,20 @@ class Transport(StrEnum):
     GRPC_STREAM = "grpc stream"
 
 
+class Hpke(StrEnum):
+    SEAL = "seal"
+    OPEN = "open"
+
+
 class Load(NamedTuple):
     transport: Transport
-    operation: Operation
+    operation: Operation | Hpke
     batch: int
     in_flight: int
     requests_per_second: float = 0
     """If given, requests follow this schedule, and may be refused. Else each follows a reply."""
     keys: int = 1
-    """Decapsulations go to so many keys, in a random order."""
+    """Decapsulations go to so many keys, and sealing to so many ids, in a random order."""
 
 
 @dataclass
@@ -55,9 +63,12 @@ class Tally:
     processor_seconds: float = 0
 
 
-class _Run:
-    """Every status and decapsulated secret is checked, and senders' last encapsulations."""
+def _require(is_right: bool, load: Load) -> None:
+    if not is_right:
+        raise WrongResultError(f"the service gave a wrong result for {load.operation}")
 
+
+class _KemRequests:
     def __init__(self, target: Target, load: Load) -> None:
         self._kem = KEM(target.secret_key.scheme, "cpu", threads=1)
         self._secret_key, self._load = target.secret_key, load
@@ -65,11 +76,58 @@ class _Run:
         stored = {KEY: target.public_key} | {f"{KEY}-{i}": key for i, key in more}
         cases = [(name, *self._kem.encaps(key, load.batch)) for name, key in stored.items()]
         self._cases = itertools.cycle(random.sample(cases, len(cases)))
-        self._tally = Tally()
+        self.in_a_round = len(cases)
+
+    async def make(self, sender: Sender) -> _Check | None:
+        if self._load.operation is Operation.DECAPS:
+            name, ciphertexts, secrets = next(self._cases)
+            batch = await sender.decapsulate(name, ciphertexts)
+            _require(batch.shared_secrets.tobytes() == secrets.tobytes(), self._load)
+            _require(batch.statuses.tobytes() == bytes(self._load.batch), self._load)
+            return None
+        batch = await sender.encapsulate(KEY, self._load.batch)
+        _require(batch.statuses.tobytes() == bytes(self._load.batch), self._load)
+        opened = partial(self._kem.decaps, self._secret_key, batch.ciphertexts)
+        return lambda: np.array_equal(opened(), batch.shared_secrets)
+
+
+class _HpkeRequests:
+    def __init__(self, target: Target, load: Load) -> None:
+        assert target.seeds is not None
+        self._suite = hpke.Suite(target.secret_key.scheme, device="cpu", threads=1)
+        self._seeds, self._load = target.seeds, load
+        self._sealed = self._suite.seal(target.public_key, _MESSAGE, load.batch)
+        self.in_a_round = -(-load.keys // load.batch)
+        order = np.resize(
+            np.random.default_rng().permutation(load.keys), (self.in_a_round, load.batch)
+        )
+        self._cases = itertools.cycle([(row, device_ids(row.tolist())) for row in order])
+
+    async def make(self, sender: Sender) -> _Check | None:
+        count, suite = self._load.batch, self._suite
+        if self._load.operation is Hpke.OPEN:
+            opened = await sender.open_sealed(KEY, self._sealed)
+            _require(opened.packed.data.tobytes() == _MESSAGE * count, self._load)
+            _require(opened.statuses.tobytes() == bytes(count), self._load)
+            return None
+        numbers, ids = next(self._cases)
+        made = await sender.seal_to_ids(ids, _MESSAGE, suite.kem.name)
+        _require(made.statuses.tobytes() == bytes(count), self._load)
+        return lambda: suite.open(self._seeds[numbers], list(made)) == [_MESSAGE] * count
+
+
+class _Run:
+    """Every status, secret and message is checked, and what each sender last had made."""
+
+    def __init__(self, target: Target, load: Load) -> None:
+        kind = _HpkeRequests if isinstance(load.operation, Hpke) else _KemRequests
+        requests: _HpkeRequests | _KemRequests = kind(target, load)
+        self._request, self._in_a_round = requests.make, requests.in_a_round
+        self._load, self._tally = load, Tally()
 
     async def open(self, senders: Sequence[Sender]) -> None:
         """A stream starts with its first request, and a key is prepared with its first."""
-        for _ in range(self._load.keys if self._load.keys > 1 else 0):
+        for _ in range(self._in_a_round if self._load.keys > 1 else 0):
             await self._request(senders[0])
         if self._load.transport is Transport.GRPC_STREAM:
             await asyncio.gather(*map(self._request, senders))
@@ -80,13 +138,10 @@ class _Run:
         before = time.process_time()
         lasts = await asyncio.gather(*(self._drive(sender, start, end) for sender in senders))
         self._tally.processor_seconds = time.process_time() - before
-        for last in lasts[:_CHECKED_SENDERS]:
-            if last is not None and last.ciphertexts.size:
-                opened = self._kem.decaps(self._secret_key, last.ciphertexts)
-                self._require(np.array_equal(opened, last.shared_secrets))
+        _require(all(check() for check in lasts[:_CHECKED_SENDERS] if check), self._load)
         return self._tally
 
-    async def _drive(self, sender: Sender, start: float, end: float) -> Batch | None:
+    async def _drive(self, sender: Sender, start: float, end: float) -> _Check | None:
         last, now = None, time.monotonic()
         while now < end or not self._tally.durations:  # The window stretches to hold one.
             if self._turns:
@@ -102,20 +157,6 @@ class _Run:
                 kept.append(now - began)
                 self._tally.window_seconds = max(now, end) - start
         return last
-
-    async def _request(self, sender: Sender) -> Batch:
-        if self._load.operation is Operation.ENCAPS:
-            batch = await sender.encapsulate(KEY, self._load.batch)
-        else:
-            name, ciphertexts, secrets = next(self._cases)
-            batch = await sender.decapsulate(name, ciphertexts)
-            self._require(batch.shared_secrets.tobytes() == secrets.tobytes())
-        self._require(batch.statuses.tobytes() == bytes(self._load.batch))
-        return batch
-
-    def _require(self, is_right: bool) -> None:
-        if not is_right:
-            raise WrongResultError(f"the service gave a wrong result for {self._load.operation}")
 
 
 async def _obey(parent: Connection, target: Target, worker: int) -> None:

@@ -102,6 +102,17 @@ def test_the_service_is_timed(pytestconfig):
     assert [each["succeeded"] > 0 for each in fairness] == [True] * 9
 
 
+def test_the_service_s_sealing_is_timed():
+    options = "--workers", 1, "--batch", 50, "--table-rows", 120, "--seconds", 0.1
+    done = run_cli("bench", "--service", "--hpke", "--json", *options)
+    results = json.loads(done.stdout)["results"]
+    assert [(each["operation"], each["keys"]) for each in results] == [
+        ("seal", 120),
+        ("open", 1),
+    ] * 2
+    assert min(each["per_second"] for each in results) > 0
+
+
 def test_a_report(device, tmp_path):
     if device == "cpu:baseline":
         pytest.skip("it is the second device of the other cases")
