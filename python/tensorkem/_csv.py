@@ -3,10 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator
-from typing import TextIO
-
-from . import _text
+from collections.abc import Iterable, Iterator, Sequence
 
 LONGEST_ROW = 40 << 20
 """In characters: room for a message of 16 MiB in hex."""
@@ -37,13 +34,6 @@ def column_names(line: str, separator: str) -> list[str]:
     return [re.sub(r"[-\s]+", "_", cell.lower()) for cell in cells(line, separator)]
 
 
-def lines_of(text: TextIO) -> Iterator[tuple[int, str]]:
-    for numbered in _text.numbered_lines(text, LONGEST_ROW):
-        if len(numbered[1]) > LONGEST_ROW:
-            raise ValueError(f"line {numbered[0]} is longer than 40 MiB")
-        yield numbered
-
-
 def rows(
     lines: Iterator[tuple[int, str]], separator: str, padded: bool
 ) -> Iterator[tuple[int, list[str]]]:
@@ -66,6 +56,12 @@ def text_cell(text: str) -> str:
     if _NOT_TEXT.match(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def text_cells(texts: Sequence[str]) -> Iterable[str]:
+    if any(map(_NOT_TEXT.match, texts)) or _NEEDS_QUOTES.search("".join(texts)):
+        return map(text_cell, texts)
+    return texts
 
 
 def text_of(cell: str) -> str:

@@ -19,17 +19,19 @@ from ..keys.source import Input
 from ..recipients import cells, writer
 from ..recipients.keyring import Keyring
 from ..recipients.listing import COLUMNS, Listing
-from ..recipients.rows import Rejects, Row, batches
+from ..recipients.rows import Batch, Rejects, Row, batches, one_by_one
 from ..recipients.table import Table, is_csv_name, is_table
 from ..recipients.writer import PlainWriter, TableWriter
 from .pipelines import Run
 
 if TYPE_CHECKING:
     from ..hpke import Suite
+    from ..service.client import Client
 
 _NOT_AUTHENTIC = (
     "cannot be opened: it is damaged, or was sealed to another key or with other options"
 )
+_NOT_TEXT = 255  # An item's status, beside the library's.
 
 
 def read_whole(source: Input, most: int) -> bytes:
@@ -41,13 +43,6 @@ def read_whole(source: Input, most: int) -> bytes:
 
 def _is_stream(name: str) -> bool:
     return descriptor_named(name) is not None or (Path(name).exists() and not Path(name).is_file())
-
-
-def _packed(values: list[bytes]) -> Any:
-    """An array, which is faster, if they are all of one length."""
-    if len(set(map(len, values))) > 1:
-        return values
-    return np.frombuffer(b"".join(values), np.uint8).reshape(len(values), len(values[0]))
 
 
 def _is_text(data: Any) -> bool:
@@ -63,7 +58,7 @@ class ListedRun:
     def __init__(self, run: Run, rejects: str | None) -> None:
         self._run, self._rejects_name = run, rejects
         self.rejects = Rejects(run.create(rejects, "rejects", secret=False) if rejects else None)
-        self._count = 0
+        self.count = 0
 
     def private_keys(self, source: Input | Path, items: cells.Items, format: str | None) -> Listing:
         keys = Listing(source, items, self.rejects, format)
@@ -76,7 +71,7 @@ class ListedRun:
         self, scheme: Scheme, ids: Input | None, count: int, public: str, secret: str
     ) -> None:
         kem = KEM(scheme, self._run.device)
-        rows: Iterable[Row] = (Row(str(number + 1), "", 0) for number in range(count))
+        rows: Iterable[Row | Batch] = (Row(str(number + 1), "", 0) for number in range(count))
         if ids:
             rows = Table(ids, "id").rows(self.rejects, lambda _: b"")
         public_keys, secret_keys = (
@@ -84,12 +79,12 @@ class ListedRun:
             self._items(secret, scheme, "secret"),
         )
         for batch in batches(rows, scheme.secret_key_bytes):
-            seeds = [os.urandom(kem.keygen_coin_bytes) for _ in batch]
+            seeds = [os.urandom(kem.keygen_coin_bytes) for _ in batch.ids]
             pk, sk = kem.keygen(len(batch), coins=seeds)
-            public_keys.write(batch, pk)
-            secret_keys.write(batch, seeds if is_ml_kem(scheme) else sk)
-            self._count += len(batch)
-            self._run.show(*((ids.position, ids.size) if ids else (self._count, count)))
+            public_keys.write(batch.ids, pk)
+            secret_keys.write(batch.ids, seeds if is_ml_kem(scheme) else sk)
+            self.count += len(batch)
+            self._run.show(*((ids.position, ids.size) if ids else (self.count, count)))
 
     def encaps(self, keys: Listing, ciphertext: str, shared_secret: str | None) -> None:
         if not keys.first:
@@ -97,9 +92,9 @@ class ListedRun:
         kem = KEM(keys.scheme, self._run.device)
         ciphertexts = self._items(ciphertext, keys.scheme, "ciphertext")
         secrets = self._items(shared_secret or "-", keys.scheme, "shared")
-        for batch in batches(keys):
+        for batch in batches(keys.entries()):
             status = np.zeros(len(batch), np.uint8)
-            ct, ss = kem.encaps(_packed([row.value for row in batch]), status=status)
+            ct, ss = kem.encaps(batch.values, status=status)
             self._deliver(
                 batch, status, Shape(keys.scheme, "public"), {ciphertexts: ct, secrets: ss}
             )
@@ -110,7 +105,7 @@ class ListedRun:
         secrets = self._items(shared_secret or "-", keys.scheme, "shared")
         for batch, sk in self._with_keys(items, keys):
             status = np.zeros(len(batch), np.uint8)
-            ss = kem.decaps(sk, _packed([row.value for row in batch]), status=status)
+            ss = kem.decaps(sk, batch.values, status=status)
             shape = Shape(keys.scheme, "secret")
             self._deliver(batch, status, shape, {secrets: ss}, "the ciphertext is invalid")
             self._run.show(*items.progress())
@@ -124,13 +119,23 @@ class ListedRun:
         many = len(keys.first) > 1
         plain = not (many or is_csv_name(out) or (keys.has_ids and _is_stream(out)))
         sealed = self._output(out, keys.scheme, "sealed", writer.as_base64, plain=plain)
-        rows = self._fitting(keys, MAX_MESSAGE_BYTES) if message is None else keys
-        for batch in batches(rows, len(message or b"")):
+        for batch in batches(self._fitting(keys.entries(), MAX_MESSAGE_BYTES), len(message or b"")):
             status = np.zeros(len(batch), np.uint8)
-            messages = _packed([row.message for row in batch]) if message is None else message
-            pk = _packed([row.value for row in batch])
-            made = suite.seal(pk, messages, status=status, **options)
+            messages = batch.packed_messages if message is None else message
+            made = suite.seal(batch.values, messages, status=status, **options)
             self._deliver(batch, status, Shape(keys.scheme, "public"), {sealed: made})
+            self._run.show(*keys.progress())
+
+    def register(self, client: "Client", keys: Listing, replace: bool) -> None:
+        """What was registered before an error stays so, and may be registered again."""
+        from ..service.model import LONGEST_ID
+
+        self._run.summary["scheme"] = keys.scheme.name
+        for batch in batches(self._with_short_ids(keys, LONGEST_ID)):
+            status = client.register(
+                batch.ids, batch.values, keys.scheme.name, replace=replace
+            ).statuses
+            self._deliver(batch, status, Shape(keys.scheme, "public"), {})
             self._run.show(*keys.progress())
 
     def open(
@@ -147,9 +152,9 @@ class ListedRun:
                 )
             return data
 
-        work: Iterable[tuple[list[Row], Array | bytes]]
+        work: Iterable[tuple[Batch, Array | bytes]]
         if is_csv_name(source.name) or is_table(source, "sealed"):
-            rows = Table(source, "sealed").rows(self.rejects, sealed_in)
+            rows = one_by_one(Table(source, "sealed").rows(self.rejects, sealed_in))
             first = list(itertools.islice(rows, 2))
             plain = len(first) < 2 and not (is_csv_name(out) or _is_stream(out))
             work = self._with_keys(itertools.chain(first, rows), keys)
@@ -157,74 +162,76 @@ class ListedRun:
             plain = not is_csv_name(out)
             id = "" if plain else Path(source.name).stem
             row = Row(id, source.name, 0, read_whole(source, longest))
-            work = [([row], Keyring(keys, self.rejects).only_key())]
+            work = [(Batch.of([row]), Keyring(keys, self.rejects).only_key())]
         column, encode = (
             ("message", writer.as_text) if text else ("message_base64", writer.as_base64)
         )
         opened = self._output(out, keys.scheme, column, encode, plain=plain, role="opened")
         for batch, sk in work:
             status = np.zeros(len(batch), np.uint8)
-            sealed = [row.value for row in batch]
-            messages = suite.open(sk, sealed, status=status, **options)
+            messages = suite.open(sk, batch.values, status=status, **options)
             if text and not plain:
-                is_binary = [
-                    not (bad or _is_text(m)) for bad, m in zip(status, messages, strict=True)
-                ]
-                for row in itertools.compress(batch, is_binary):
-                    self.rejects.add(row, "the message is not UTF-8 text: leave out --text")
-                kept = np.flatnonzero(np.logical_not(is_binary))
-                batch, messages = [batch[i] for i in kept], [messages[i] for i in kept]
-                status = status[kept]
+                status[(status == 0) & ~np.array(list(map(_is_text, messages)))] = _NOT_TEXT
             self._deliver(batch, status, Shape(keys.scheme, "secret"), {opened: messages})
             self._run.show(source.position, source.size)
 
     def conclude(self, source: str) -> None:
         """Call it last in the run. If every row is rejected, the list is kept and the run fails."""
         rejected = self.rejects.count
-        if not self._count and not rejected:
+        if not self.count and not rejected:
             raise ValueError(f"{source}: has no rows")
         if self._rejects_name:
             self._run.summary["rejected"] = rejected
-        if not self._count:
+        if not self.count:
             self._run.late_failure = f"every row was rejected: see {self._rejects_name}"
         elif rejected:
-            message = f"{rejected:,} rejected, {self._count:,} done: see {self._rejects_name}"
+            message = f"{rejected:,} rejected, {self.count:,} done: see {self._rejects_name}"
             warnings.warn(message, stacklevel=1)
 
-    def _fitting(self, rows: Iterable[Row], most: int) -> Iterator[Row]:
+    def _fitting(self, entries: Iterable[Row | Batch], most: int) -> Iterator[Row | Batch]:
+        for entry in entries:
+            if isinstance(entry, Row) and len(entry.message) > most:  # A batch has short lines.
+                self.rejects.add(entry, f"the message is longer than the limit of {most:,} bytes")
+            else:
+                yield entry
+
+    def _with_short_ids(self, rows: Iterable[Row], most: int) -> Iterator[Row]:
         for row in rows:
-            if len(row.message) > most:
-                self.rejects.add(row, f"the message is longer than the limit of {most:,} bytes")
+            if len(row.id) > most:
+                self.rejects.add(row, f"the service takes ids of at most {most} characters")
             else:
                 yield row
 
     def _with_keys(
         self, rows: Iterable[Row], keys: Listing
-    ) -> Iterator[tuple[list[Row], Array | bytes]]:
+    ) -> Iterator[tuple[Batch, Array | bytes]]:
         keyring = Keyring(keys, self.rejects)
         for batch in batches(rows):
             found, sk = keyring.match(batch)
             if found:
-                yield found, sk
+                yield Batch.of(found), sk
         keyring.finish()
 
     def _deliver(
         self,
-        batch: list[Row],
+        batch: Batch,
         status: Array,
         key: Shape,
         results: Mapping[Any, Any],
         refusal: str = _NOT_AUTHENTIC,
     ) -> None:
         """Rejects the rows that failed, and gives each writer its results for the others."""
-        for at in np.flatnonzero(status):
-            bad_key = status[at] == ItemStatus.INVALID_KEY
-            self.rejects.add(batch[at], f"the key is not a valid {key}" if bad_key else refusal)
         good = (status == ItemStatus.OK).tolist()
-        rows = list(itertools.compress(batch, good))
+        ids = list(itertools.compress(batch.ids, good))
+        self.count += len(ids)
+        reasons = {
+            ItemStatus.INVALID_KEY: f"the key is not a valid {key}",
+            _NOT_TEXT: "the message is not UTF-8 text: leave out --text",
+        }
+        for at in np.flatnonzero(status).tolist():
+            self.rejects.add(batch[at], reasons.get(int(status[at]), refusal))
         for output, values in results.items():
-            output.write(rows, itertools.compress(values, good))
-        self._count += len(rows)
+            output.write(ids, itertools.compress(values, good))
 
     def _items(self, name: str, scheme: Scheme, kind: Kind) -> TableWriter | PlainWriter:
         encode = writer.as_hex if kind == "shared" else writer.as_base64

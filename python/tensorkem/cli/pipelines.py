@@ -243,4 +243,5 @@ class Run(ExitStack):
         if failure is None and self.late_failure:
             raise ValueError(self.late_failure)
         if failure is None and self._as_json:
-            print(json.dumps(self.summary | {"count": self._writers[0].count}))
+            count = {"count": self._writers[0].count} if self._writers else {}
+            print(json.dumps(self.summary | count))

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pybase64
 
 from .. import _csv, registry
+from .._call import Array
 from ..keys import bundles, checks, der, pem
 from ..keys.items import NOUNS, KeyFileError, Kind, Parsed, Shape, recognise, shapes
 from ..keys.lines import BASE64, HEX, Layout
@@ -17,6 +19,7 @@ from .rows import NOT_UTF8
 
 # The base64 of a key or ciphertext begins so once in 10^14 times.
 _HEX_START = re.compile(r"(?:(?:0[xX])?[0-9a-fA-F]{2}[-:,\s]*+){16}")
+_IN_HEX = np.isin(np.arange(256), list(b"0123456789abcdefABCDEFxX"))
 _LINE_IN_CELL = re.compile(r"^line \d+: ")
 
 
@@ -99,6 +102,20 @@ class Items:
         self.scheme = recognise(len(data), self.scheme, self.kind, joined=False).scheme
         self._width = len(data)
         return data
+
+    def read_column(self, cells: Array) -> Array:
+        """As `read`, of bare items like the last in plain base64. All else is a `ValueError`.
+
+        It changes `cells`, and looks their characters up in a table, so it is not for secrets.
+        """
+        digits, padding = -(-4 * self._width // 3), -self._width % 3
+        if self._width < 0 or cells.shape[1] != digits + padding:
+            raise ValueError("another length")
+        if (cells[:, digits:] != ord("=")).any() or _IN_HEX[cells[:, :32]].all(axis=1).any():
+            raise ValueError("another form")
+        cells[:, digits:] = ord("A")  # Zeros, so that all cells are one text.
+        data = np.frombuffer(pybase64.b64decode(cells.ravel().data, validate=True), np.uint8)
+        return data.reshape(len(cells), self._width + padding)[:, : self._width]
 
     def _structured(self, content: str | bytes) -> bytes:
         records = pem.records(io.StringIO(content)) if isinstance(content, str) else [(0, content)]

@@ -4,7 +4,7 @@ from .._call import Array
 from ..keys import checks
 from ..keys.items import Parsed, Shape
 from .listing import Listing
-from .rows import Rejects, Row
+from .rows import Batch, Rejects, Row
 
 _MOST_HELD_BYTES = 512 << 20
 _BYTES_BESIDE_A_KEY = 200
@@ -29,10 +29,10 @@ class Keyring:
             raise ValueError(f"{self._keys.name}: holds several keys, and no id says which to use")
         return self._expanded([self._keys.first[0].value]).tobytes()
 
-    def match(self, rows: list[Row]) -> tuple[list[Row], Array | bytes]:
+    def match(self, rows: Batch) -> tuple[list[Row], Array | bytes]:
         """The rows that have a key, and their keys. The others are rejected."""
         if self._lone:
-            return rows, self._lone
+            return list(rows), self._lone
         found, keys = [], []
         for row in rows:
             if key := self._find(row.id):

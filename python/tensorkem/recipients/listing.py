@@ -9,7 +9,7 @@ from ..keys.items import NOUNS, Chunk, Kind, PasswordError
 from ..keys.source import Input
 from ..registry import Scheme
 from .cells import Items
-from .rows import Rejects, Row, check_id
+from .rows import Batch, Rejects, Row, check_id, one_by_one
 from .table import Table, is_csv_name, is_table
 
 COLUMNS: dict[Kind, str] = {
@@ -53,15 +53,18 @@ class Listing:
         self.name = str(source) if isinstance(source, Path) else source.name
         self.has_ids = has_ids(source, items.kind, format)
         self.has_messages = False
+        self._rows: Iterator[Row | Batch]
         if isinstance(source, Path):
             self._rows = self._of_folder(source)
         elif self.has_ids:
             table = Table(source, COLUMNS[items.kind])
             self.has_messages = table.message_column is not None
-            self._rows = table.rows(rejects, items.read, items.state_scheme, messages)
+            read_column = None if items.kind == "secret" else items.read_column
+            self._rows = table.rows(rejects, items.read, items.state_scheme, messages, read_column)
         else:
             self._rows = self._of_key_file(source)
-        self.first = list(itertools.islice(self._rows, 2))
+        self._head = list(itertools.islice(self._rows, 2))
+        self.first = list(itertools.islice(one_by_one(self._head), 2))
         """Enough rows to tell none and one from many."""
 
     @property
@@ -76,7 +79,11 @@ class Listing:
         return self._source.position, self._source.size
 
     def __iter__(self) -> Iterator[Row]:
-        return itertools.chain(self.first, self._rows)
+        return one_by_one(self.entries())
+
+    def entries(self) -> Iterator[Row | Batch]:
+        """The same rows, of which some may come together."""
+        return itertools.chain(self._head, self._rows)
 
     def _reader(self, source: Input | Path) -> Reader:
         items = self._items

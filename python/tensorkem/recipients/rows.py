@@ -1,10 +1,14 @@
 """An item with its id, and what becomes of one that is bad."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, Self
+
+import numpy as np
 
 from .. import _csv
+from .._call import Array
 
 LONGEST_ID = 256
 NOT_UTF8 = re.compile("[\ud800-\udfff]")
@@ -21,6 +25,48 @@ class Row(NamedTuple):
     value: bytes = b""
     """A key, a ciphertext or a sealed message. An ML-KEM private key may be its seed."""
     message: bytes = b""
+
+
+def _packed(values: Sequence[bytes]) -> Array | Sequence[bytes]:
+    """An array, which is faster, if they are all of one length."""
+    if len(set(map(len, values))) > 1:
+        return values
+    return np.frombuffer(b"".join(values), np.uint8).reshape(len(values), len(values[0]))
+
+
+@dataclass(frozen=True, repr=False)
+class Batch:
+    """One or more rows, by column."""
+
+    ids: Sequence[str]
+    files: Sequence[str]
+    lines: Sequence[int]
+    values: Array | Sequence[bytes]
+    messages: Sequence[bytes]
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Self:
+        ids, files, lines, values, messages = zip(*rows, strict=True)
+        return cls(ids, files, lines, _packed(values), messages)
+
+    @property
+    def packed_messages(self) -> Array | Sequence[bytes]:
+        return _packed(self.messages)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, at: int) -> Row:
+        value = bytes(self.values[at])
+        return Row(self.ids[at], self.files[at], self.lines[at], value, self.messages[at])
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def one_by_one(entries: Iterable[Row | Batch]) -> Iterator[Row]:
+    for entry in entries:
+        yield from entry if isinstance(entry, Batch) else [entry]
 
 
 def check_id(id: str) -> None:
@@ -53,15 +99,20 @@ class Rejects:
         self.count += 1
 
 
-def batches(rows: Iterable[Row], added_bytes: int = 0) -> Iterator[list[Row]]:
+def batches(entries: Iterable[Row | Batch], added_bytes: int = 0) -> Iterator[Batch]:
     """Of bounded size, even when each row's result is larger by `added_bytes`."""
-    batch: list[Row] = []
+    rows: list[Row] = []
     size = 0
-    for row in rows:
-        batch.append(row)
-        size += len(row.value) + len(row.message) + added_bytes
-        if size >= _BATCH_BYTES or len(batch) == _BATCH_ROWS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    for entry in entries:
+        if isinstance(entry, Batch) and len(entry) * added_bytes <= _BATCH_BYTES:
+            yield from [Batch.of(rows), entry] if rows else [entry]
+            rows, size = [], 0
+            continue
+        for row in entry if isinstance(entry, Batch) else [entry]:
+            rows.append(row)
+            size += len(row.value) + len(row.message) + added_bytes
+            if size >= _BATCH_BYTES or len(rows) == _BATCH_ROWS:
+                yield Batch.of(rows)
+                rows, size = [], 0
+    if rows:
+        yield Batch.of(rows)

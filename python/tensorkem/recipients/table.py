@@ -4,12 +4,16 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from .. import _csv, _text
+from .._call import Array
 from ..keys.items import PasswordError
 from ..keys.source import KEY_AS_TEXT, Input
+from .blocks import Grid, Lines
 from .cells import MESSAGE_COLUMNS
-from .rows import Rejects, Row, check_id
+from .rows import LONGEST_ID, Batch, Rejects, Row, check_id
+from .seen import SeenIds
 
 _MOST_TITLES = 100
 _LONGEST_TITLE = 1 << 16
@@ -47,13 +51,23 @@ def _id_of(cell: str) -> str:
     return id
 
 
+def _ids_of(cells: list[str]) -> list[str]:
+    ids = list(map(str.strip, cells))
+    text = "".join(ids)
+    is_usual = text.isprintable() and not any(sign in text for sign in "#'+")
+    if is_usual and all(ids) and max(map(len, ids)) <= LONGEST_ID:
+        return ids
+    return list(map(_id_of, ids))
+
+
 class Table:
     """The rows below the line that names `id` and `column`. Other columns are passed over."""
 
     def __init__(self, source: Input, column: str) -> None:
         self._name, self._column = source.name, column
-        self._lines = _csv.lines_of(_text.reader(io.BufferedReader(source), source.head))
+        self._lines = Lines(_text.reader(io.BufferedReader(source), source.head))
         self._names: list[str] = []
+        self._seen = SeenIds()
         try:
             header = self._find_header()
         except ValueError as error:
@@ -68,20 +82,30 @@ class Table:
         read: Callable[[str], bytes],
         state_scheme: Callable[[str], None] | None = None,
         messages: bool = False,
-    ) -> Iterator[Row]:
-        """`read` gives a cell's bytes. It and `state_scheme` refuse a row with a `ValueError`."""
+        read_column: Callable[[Array], Array] | None = None,
+    ) -> Iterator[Row | Batch]:
+        """`read` gives a cell's bytes. It and `state_scheme` refuse a row with a `ValueError`.
+
+        With `read_column`, which does as much for many, runs of plain, good rows come as batches.
+        """
         names, file, width = self._names, self._name, len(self._names)
         id_at, value_at = names.index("id"), names.index(self._column)
         scheme_at = names.index("scheme") if "scheme" in names else None
         message = self.message_column if messages else None
-        seen: dict[str, int] = {}
-        for line, cells in self._filled_rows():
+        as_batch = None
+        if read_column and not self._padded:
+            as_batch = partial(self._as_batch, read_column, state_scheme, message)
+        for entry in self._filled_rows(as_batch):
+            if isinstance(entry, Batch):
+                yield entry
+                continue
+            line, cells = entry
             id = cells[id_at].strip()
             try:
                 id = _id_of(id)
                 if len(cells) > width and "".join(cells[width:]).strip():
                     raise ValueError("has more cells than there are columns: are quotes missing?")
-                if (first := seen.setdefault(id, line)) != line:
+                if (first := self._seen.first_line(id, line)) != line:
                     raise ValueError(f"repeats the id of line {first}")
                 if not (cell := cells[value_at].strip()):
                     raise ValueError(f"the {self._column} is empty")
@@ -100,16 +124,49 @@ class Table:
             else:
                 yield row
 
-    def _filled_rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Leaves out empty rows and comments, and gives a short row its missing cells."""
-        width = len(self._names)
+    def _as_batch(
+        self,
+        read_column: Callable[[Array], Array],
+        state_scheme: Callable[[str], None] | None,
+        message: str | None,
+        block: str,
+    ) -> Batch | None:
+        """None if any row is bad or unusual. Read one by one, they then tell which, and why."""
+        place = self._names.index
         try:
-            for line, cells in _csv.rows(self._lines, self._separator, self._padded):
+            grid = Grid(block, self._separator, len(self._names))
+            values = read_column(grid.rows(place(self._column)))
+            ids, messages = _ids_of(grid.texts(place("id"))), [b""] * len(values)
+            if state_scheme and "scheme" in self._names:
+                for name in set(grid.texts(place("scheme"))):
+                    state_scheme(name.strip())
+            if message:
+                messages = list(map(MESSAGE_COLUMNS[message], grid.texts(place(message))))
+        except ValueError:
+            return None
+        lines = range(self._lines.number + 1, self._lines.number + 1 + len(ids))
+        if (message and not all(messages)) or not self._seen.add_if_all_new(ids, lines):
+            return None
+        return Batch(ids, [self._name] * len(ids), lines, values, messages)
+
+    def _filled_rows(
+        self, as_batch: Callable[[str], Batch | None] | None
+    ) -> Iterator[tuple[int, list[str]] | Batch]:
+        """Leaves out empty rows and comments, and gives a short row its missing cells."""
+        width, lines = len(self._names), self._lines
+        try:
+            for line, cells in _csv.rows(lines, self._separator, self._padded):
                 if len(cells) < width:
                     cells += [""] * (width - len(cells))
                 first = cells[0].strip()
                 if (first and not first.startswith("# ")) or "".join(cells[1:]).strip():
                     yield line, cells
+                while as_batch and not lines.put_back and (block := lines.next_block()):
+                    if batch := as_batch(block):
+                        lines.number += len(batch)
+                        yield batch
+                    else:
+                        lines.return_block(block)
         except ValueError as error:
             raise self._failure(error) from None
 

@@ -6,7 +6,6 @@ from typing import Any, BinaryIO, TypeAlias
 import pybase64
 
 from .. import _csv
-from .rows import Row
 
 Encode: TypeAlias = Callable[[Any], bytes]
 
@@ -31,12 +30,12 @@ class TableWriter:
         self.count = 0
         file.write(f"id,{column}{',scheme' * bool(scheme)}\n".encode())
 
-    def write(self, rows: Sequence[Row], values: Iterable[Any]) -> None:
-        parts: list[bytes] = []
-        for row, value in zip(rows, values, strict=True):
-            parts += _csv.text_cell(row.id).encode(), b",", self._encode(value), self._ending
+    def write(self, ids: Sequence[str], values: Iterable[Any]) -> None:
+        parts = [b"", b",", b"", self._ending] * len(ids)
+        parts[0::4] = map(str.encode, _csv.text_cells(ids))
+        parts[2::4] = map(self._encode, values)
         self._file.write(b"".join(parts))
-        self.count += len(rows)
+        self.count += len(ids)
 
     def finish(self) -> None:
         pass
@@ -47,9 +46,9 @@ class PlainWriter:
         self._file = file
         self.count = 0
 
-    def write(self, rows: Sequence[Row], values: Iterable[Any]) -> None:
+    def write(self, ids: Sequence[str], values: Iterable[Any]) -> None:
         self._file.writelines(map(bytes, values))
-        self.count += len(rows)
+        self.count += len(ids)
 
     def finish(self) -> None:
         pass

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 DEFAULT_SCHEME = "ML-KEM-768"
 STATUS_NAMES = ("ok", "invalid_key", "unknown_id", "invalid_ciphertext")
 UNKNOWN_ID = STATUS_NAMES.index("unknown_id")
+LONGEST_ID = 128
+"""Of a registered key, in characters."""
 CODE_TRAILER = "tensorkem-code"
 """Holds a refusal's `Code`, since gRPC's status is the same for several."""
 MESSAGE_BYTES = 4 << 20

@@ -1,14 +1,17 @@
 import base64
 import csv
 import io
+import random
 
+import numpy as np
 import pytest
 
-from tensorkem import _csv, keys
+from tensorkem import _csv, hpke, keys, scheme
 from tensorkem.keys.source import Input
+from tensorkem.recipients import blocks, seen
 from tensorkem.recipients.cells import Items
 from tensorkem.recipients.listing import Listing
-from tensorkem.recipients.rows import Rejects, Row, batches
+from tensorkem.recipients.rows import Batch, Rejects, Row, batches, one_by_one
 
 PAIRS = [keys.generate() for _ in range(2)]
 A, B = (base64.b64encode(pair.public_key).decode() for pair in PAIRS)
@@ -110,8 +113,73 @@ def test_text_stays_text(text):
     assert read(f"{HEAD}{_csv.text_cell(text)},{A},x")[0].id == text
 
 
+ODD_IDS = ["0", " x ", "'007", "'a", "a+b", "#1", "1.2E+14", "", "é", "\udce9", "\x7f", "x" * 257]
+ODD_KEYS = [
+    *(A[:-1] + last for last in ("A", "", "= ")),
+    *(A[:9] + sign + A[10:] for sign in "=-, é"),
+    "ab" * 789 + "a=",
+    PAIRS[0].public_key.hex(),
+    f'"{PAIRS[0].public_key.pem() * 2}"',
+    "",
+]
+ODD_ENDS = [",m", "ML-KEM-512,m", "ml-kem-768,'=1", ",", ",m,", ",m,x", "", ',"a\nb"', ",m\n\n# c"]
+
+
+def entries_and_rejects(content):
+    listed = io.BytesIO()
+    keys = Listing(
+        Input(content), Items("public", None, usual=hpke.KEMS), Rejects(listed), None, True
+    )
+    return list(keys.entries()), listed.getvalue()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_blocks_read_as_their_rows_do(monkeypatch, seed):
+    draw = random.Random(seed)
+
+    def cell(usual, odd):
+        return draw.choice(odd) if draw.random() < 0.07 else usual
+
+    lines = [f"first,{A},,m"]
+    for _ in range(600):
+        id = cell(str(draw.randrange(5000)), ODD_IDS)
+        lines.append(f"{id},{cell(B, ODD_KEYS)},{cell('ML-KEM-768,ü', ODD_ENDS)}")
+    text = draw.choice(["\n", "\r\n"]).join(["id,public_key,scheme,message", *lines])
+    content = text.replace(",", ",;"[seed % 2]).encode(errors="surrogateescape")
+    with monkeypatch.context() as patch:
+        patch.setattr(Items, "read_column", None)
+        expected = entries_and_rejects(content)
+    monkeypatch.setattr(blocks, "_BLOCK_CHARACTERS", 3000)
+    monkeypatch.setattr(seen, "_MOST_RECENT", 50)
+    entries, rejects = entries_and_rejects(content)
+    assert sum(isinstance(each, Batch) for each in entries) > 50
+    assert (list(one_by_one(entries)), rejects) == expected
+    assert b"repeats the id" in rejects
+
+
+def test_hex_is_not_taken_for_base64_of_the_same_length():
+    items = Items("ciphertext", scheme("ML-KEM-512"))
+    items.read(base64.b64encode(b"\xff" * 768).decode())
+    assert items.read_column(np.full((1, 1024), ord("/"), np.uint8)).tobytes() == b"\xff" * 768
+    with pytest.raises(ValueError, match="another form"):
+        items.read_column(np.full((1, 1024), ord("a"), np.uint8))
+
+
+def test_ids_that_share_one_hash_are_no_repeats(monkeypatch):
+    class Colliding(str):
+        def __hash__(self):
+            return 7
+
+    monkeypatch.setattr(seen, "_MOST_RECENT", 2)
+    ids = seen.SeenIds()
+    lines = [ids.first_line(Colliding(id), line) for line, id in enumerate("abcdeadec")]
+    assert lines == [0, 1, 2, 3, 4, 0, 3, 4, 2]
+
+
 def test_large_messages_make_small_batches():
-    assert [len(batch) for batch in batches([Row("a", "", 0)] * 3, 8 << 20)] == [2, 1]
+    rows = [Row("a", "", 0)] * 3
+    assert [len(batch) for batch in batches([*rows, Batch.of(rows)], 8 << 20)] == [2, 2, 2]
+    assert [len(batch) for batch in batches([rows[0], Batch.of(rows), rows[0]])] == [1, 3, 1]
 
 
 def test_lines_are_counted_through_a_large_bundle():

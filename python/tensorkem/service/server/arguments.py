@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import Scheme, keys
 from ..messages import Packed
-from ..model import Page, invalid
+from ..model import LONGEST_ID, Page, invalid
 from ..store.accounts import Caller
 from .core import Core
 from .work import Rows
@@ -81,13 +81,13 @@ async def public_key_rows(
 
 
 def _are_ids(ids: list[str]) -> bool:
-    return all(ids) and max(map(len, ids), default=0) <= 128 and "".join(ids).isprintable()
+    return all(ids) and max(map(len, ids), default=0) <= LONGEST_ID and "".join(ids).isprintable()
 
 
 def _checked_ids(caller: Caller, given: Sequence[str]) -> list[str]:
     if not _are_ids(ids := list(given)):
         at = next(at for at, each in enumerate(ids) if not _are_ids([each]))
-        raise invalid(f"ids[{at}]: expected 1 to 128 printable characters")
+        raise invalid(f"ids[{at}]: expected 1 to {LONGEST_ID} printable characters")
     caller.require_cover(ids)
     return ids
 
