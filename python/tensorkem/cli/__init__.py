@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from .. import __version__
-from . import bench, describe, exchange, iot, puf, sealing, service, streams, timing
+from . import bench, describe, exchange, iot, puf, register, sealing, service, streams, timing
 from .common import examples
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -52,6 +52,7 @@ app.command(epilog=exchange.CONVERT_EXAMPLES)(exchange.convert)
 app.command(epilog=bench.EXAMPLES)(bench.bench)
 app.command(epilog=timing.EXAMPLES)(timing.timing)
 app.command(epilog=service.SERVE_EXAMPLES)(service.serve)
+app.command(epilog=register.EXAMPLES)(register.register)
 app.add_typer(service.admin, name="admin")
 app.add_typer(puf.app, name="puf")
 for command in iot.provision, iot.gateway, iot.sensor:
