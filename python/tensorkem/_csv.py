@@ -10,12 +10,14 @@ LONGEST_ROW = 40 << 20
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Whole
 # numbers of up to 11 digits come back as they were.
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = f"(?:{_MONTHS})[a-z]{{0,6}}"
 _NOT_TEXT = re.compile(
     r"'*+(?:\s*+[-=+@#]|[\t\r]|(?!(?:0|[1-9]\d{0,10})\Z)\s*+[$(.]?\d[-+\d.,:/ e%)]*+(?:[ap]m)?\Z"
     rf"|(?:true|false|{_MONTH}[-/ ]?\d[-/, \d]*+|\d\d?[-/ ]?{_MONTH}[-/ \d]*+)\Z)",
     re.IGNORECASE,
 )
+_MAY_NOT_BE_TEXT = re.compile(rf"\0(?i:[^a-z]|true|false|{_MONTHS})")  # By how it starts.
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
 
@@ -59,9 +61,10 @@ def text_cell(text: str) -> str:
 
 
 def text_cells(texts: Sequence[str]) -> Iterable[str]:
-    if any(map(_NOT_TEXT.match, texts)) or _NEEDS_QUOTES.search("".join(texts)):
-        return map(text_cell, texts)
-    return texts
+    """As `text_cell` of each. One look at them all shows when none needs a change."""
+    column = "\0".join(["", *texts])
+    needs_care = _MAY_NOT_BE_TEXT.search(column) or _NEEDS_QUOTES.search(column)
+    return map(text_cell, texts) if needs_care else texts
 
 
 def text_of(cell: str) -> str:

@@ -1,5 +1,7 @@
 """The `tensorkem` command. Each command imports what it needs when it runs, to start quickly."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -38,6 +40,9 @@ def _root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+    elif context.invoked_subcommand != "puf":
+        # No other uses NumPy's BLAS, whose threads spin on every core for a while as it loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 app.command()(describe.info)
@@ -85,6 +90,7 @@ def _refuse_repeats(command: Any, arguments: list[str]) -> None:
 def main() -> None:
     """Run a command. An error is one line on standard error, with status 2 for usage, else 1."""
     streams.stand_in_for_closed()
+    atexit.register(gc.freeze)  # Collecting the modules' cycles would take a tenth of a short run.
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     # Unwinding, unlike dying, lets a command tidy up.
     for ending in signal.SIGTERM, signal.SIGHUP:

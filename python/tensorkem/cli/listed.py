@@ -13,6 +13,7 @@ import typer
 
 from .. import KEM, ItemStatus, Scheme
 from .._call import Array
+from .._heap import keep_freed_memory
 from ..files import descriptor_named
 from ..keys.items import Kind, Shape, is_ml_kem
 from ..keys.source import Input
@@ -56,6 +57,7 @@ class ListedRun:
     """The part of a `Run` whose items have ids. `rejects` names a file for bad rows."""
 
     def __init__(self, run: Run, rejects: str | None) -> None:
+        keep_freed_memory()
         self._run, self._rejects_name = run, rejects
         self.rejects = Rejects(run.create(rejects, "rejects", secret=False) if rejects else None)
         self.count = 0

@@ -17,10 +17,10 @@ import numpy as np
 import uvloop
 
 from .. import KEM, hpke
+from .._heap import keep_freed_memory
 from ..bench.timing import WrongResultError
 from ..bench.workload import Operation
 from ..service.client import Code, ServiceError
-from ..service.heap import keep_freed_memory
 from .service_connections import KEY, HttpConnection, Sender, Target, device_ids, open_grpc, open_to
 
 CONNECTIONS = 3

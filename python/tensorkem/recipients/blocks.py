@@ -1,16 +1,14 @@
 """Reads a table many lines at a time, so that whole columns can be worked on without a loop."""
 
 import io
+import re
 from collections import deque
+from collections.abc import Sequence
 from typing import Self, TextIO
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
 from .. import _csv
-from .._call import Array
 
-_BLOCK_CHARACTERS = 1 << 19  # A block and its copies then stay in the processor's cache.
+_BLOCK_CHARACTERS = 1 << 21  # Over a thousand keys, which is enough for a call.
 
 
 class Lines:
@@ -43,31 +41,17 @@ class Lines:
         return self._text.readline(_csv.LONGEST_ROW + 1)
 
 
-class Grid:
-    """The cells of short lines that have no quotes, and `width` cells each. Any other block, and
-    any column that is not as asked for, is a `ValueError`."""
+def columns_of(block: str, separator: str, patterns: Sequence[str | None]) -> list[tuple[str, ...]]:
+    """The cells of short lines without quotes. Any other block is a `ValueError`.
 
-    def __init__(self, block: str, separator: str, width: int) -> None:
-        if '"' in block or not block.endswith("\n") or len(block) > 2 * _BLOCK_CHARACTERS:
-            raise ValueError("not plain lines")
-        self._bytes = block.encode()
-        self._data = data = np.frombuffer(self._bytes, np.uint8)
-        is_end = data == ord(separator)
-        is_end |= data == ord("\n")
-        self._ends = ends = np.flatnonzero(is_end).reshape(-1, width)
-        if ((data[ends] == ord("\n")) != (np.arange(width) == width - 1)).any():
-            raise ValueError("lines of other widths")
-        self._starts = np.append(0, ends.ravel()[:-1] + 1).reshape(-1, width)
-
-    def texts(self, column: int) -> list[str]:
-        spans = map(slice, self._starts[:, column].tolist(), self._ends[:, column].tolist())
-        return b"\n".join(map(self._bytes.__getitem__, spans)).decode().split("\n")
-
-    def rows(self, column: int) -> Array:
-        """A copy of cells that have one length."""
-        starts = self._starts[:, column]
-        lengths = self._ends[:, column] - starts
-        if (lengths != lengths[0]).any():
-            raise ValueError("cells of other lengths")
-        cells: Array = sliding_window_view(self._data, lengths[0])[starts]
-        return cells
+    A column may have a pattern, whose one group is then taken. That of a long cell should be dots,
+    which are stepped over unseen: a CSV parser would look at each of its characters.
+    """
+    if len(block) > 2 * _BLOCK_CHARACTERS:
+        raise ValueError("a long line")
+    separator = re.escape(separator)
+    line = separator.join(pattern or rf'([^"\n{separator}]*+)' for pattern in patterns)
+    *columns, rest = zip(*re.findall(rf"(?s){line}\n|(.+)", block), strict=True)
+    if rest[-1]:
+        raise ValueError("a line of another form")
+    return columns

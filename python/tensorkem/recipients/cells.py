@@ -19,7 +19,6 @@ from .rows import NOT_UTF8
 
 # The base64 of a key or ciphertext begins so once in 10^14 times.
 _HEX_START = re.compile(r"(?:(?:0[xX])?[0-9a-fA-F]{2}[-:,\s]*+){16}")
-_IN_HEX = np.isin(np.arange(256), list(b"0123456789abcdefABCDEFxX"))
 _LINE_IN_CELL = re.compile(r"^line \d+: ")
 
 
@@ -103,19 +102,19 @@ class Items:
         self._width = len(data)
         return data
 
-    def read_column(self, cells: Array) -> Array:
-        """As `read`, of bare items like the last in plain base64. All else is a `ValueError`.
-
-        It changes `cells`, and looks their characters up in a table, so it is not for secrets.
-        """
+    def plain_cell(self) -> str:
+        """A pattern for base64 as long as the last bare item's. Its group lacks the padding."""
+        if self._width < 0:
+            raise ValueError("no item has been bare")
         digits, padding = -(-4 * self._width // 3), -self._width % 3
-        if self._width < 0 or cells.shape[1] != digits + padding:
-            raise ValueError("another length")
-        if (cells[:, digits:] != ord("=")).any() or _IN_HEX[cells[:, :32]].all(axis=1).any():
-            raise ValueError("another form")
-        cells[:, digits:] = ord("A")  # Zeros, so that all cells are one text.
-        data = np.frombuffer(pybase64.b64decode(cells.ravel().data, validate=True), np.uint8)
-        return data.reshape(len(cells), self._width + padding)[:, : self._width]
+        return f"(?![0-9a-fA-FxX]{{32}})(.{{{digits}}})={{{padding}}}"
+
+    def read_column(self, cells: Sequence[str]) -> Array:
+        """As `read` of each group of `plain_cell`. With zeros as padding, they are one text."""
+        padding = -self._width % 3
+        data = pybase64.b64decode(("A" * padding).join([*cells, ""]), validate=True)
+        rows = np.frombuffer(data, np.uint8).reshape(len(cells), self._width + padding)
+        return rows[:, : self._width]
 
     def _structured(self, content: str | bytes) -> bytes:
         records = pem.records(io.StringIO(content)) if isinstance(content, str) else [(0, content)]

@@ -59,8 +59,7 @@ class Listing:
         elif self.has_ids:
             table = Table(source, COLUMNS[items.kind])
             self.has_messages = table.message_column is not None
-            read_column = None if items.kind == "secret" else items.read_column
-            self._rows = table.rows(rejects, items.read, items.state_scheme, messages, read_column)
+            self._rows = table.rows(rejects, items.read, items, messages)
         else:
             self._rows = self._of_key_file(source)
         self._head = list(itertools.islice(self._rows, 2))

@@ -3,15 +3,14 @@
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from .. import _csv, _text
-from .._call import Array
 from ..keys.items import PasswordError
 from ..keys.source import KEY_AS_TEXT, Input
-from .blocks import Grid, Lines
-from .cells import MESSAGE_COLUMNS
+from .blocks import Lines, columns_of
+from .cells import MESSAGE_COLUMNS, Items
 from .rows import LONGEST_ID, Batch, Rejects, Row, check_id
 from .seen import SeenIds
 
@@ -51,7 +50,7 @@ def _id_of(cell: str) -> str:
     return id
 
 
-def _ids_of(cells: list[str]) -> list[str]:
+def _ids_of(cells: Sequence[str]) -> list[str]:
     ids = list(map(str.strip, cells))
     text = "".join(ids)
     is_usual = text.isprintable() and not any(sign in text for sign in "#'+")
@@ -80,21 +79,21 @@ class Table:
         self,
         rejects: Rejects,
         read: Callable[[str], bytes],
-        state_scheme: Callable[[str], None] | None = None,
+        items: Items | None = None,
         messages: bool = False,
-        read_column: Callable[[Array], Array] | None = None,
     ) -> Iterator[Row | Batch]:
-        """`read` gives a cell's bytes. It and `state_scheme` refuse a row with a `ValueError`.
+        """`read` gives a cell's bytes, or refuses its row with a `ValueError`.
 
-        With `read_column`, which does as much for many, runs of plain, good rows come as batches.
+        If it is that of `items`, they are told each row's scheme. Unless they are secret, runs of
+        plain, good rows then come as batches.
         """
         names, file, width = self._names, self._name, len(self._names)
         id_at, value_at = names.index("id"), names.index(self._column)
         scheme_at = names.index("scheme") if "scheme" in names else None
         message = self.message_column if messages else None
         as_batch = None
-        if read_column and not self._padded:
-            as_batch = partial(self._as_batch, read_column, state_scheme, message)
+        if items and items.kind != "secret" and not self._padded:
+            as_batch = partial(self._as_batch, items, message)
         for entry in self._filled_rows(as_batch):
             if isinstance(entry, Batch):
                 yield entry
@@ -109,8 +108,8 @@ class Table:
                     raise ValueError(f"repeats the id of line {first}")
                 if not (cell := cells[value_at].strip()):
                     raise ValueError(f"the {self._column} is empty")
-                if state_scheme and scheme_at is not None:
-                    state_scheme(cells[scheme_at].strip())
+                if items and scheme_at is not None:
+                    items.state_scheme(cells[scheme_at].strip())
                 content = MESSAGE_COLUMNS[message](cells[names.index(message)]) if message else b""
                 if message and not content:
                     raise ValueError("the message is empty")
@@ -124,24 +123,18 @@ class Table:
             else:
                 yield row
 
-    def _as_batch(
-        self,
-        read_column: Callable[[Array], Array],
-        state_scheme: Callable[[str], None] | None,
-        message: str | None,
-        block: str,
-    ) -> Batch | None:
+    def _as_batch(self, items: Items, message: str | None, block: str) -> Batch | None:
         """None if any row is bad or unusual. Read one by one, they then tell which, and why."""
-        place = self._names.index
+        names = self._names
         try:
-            grid = Grid(block, self._separator, len(self._names))
-            values = read_column(grid.rows(place(self._column)))
-            ids, messages = _ids_of(grid.texts(place("id"))), [b""] * len(values)
-            if state_scheme and "scheme" in self._names:
-                for name in set(grid.texts(place("scheme"))):
-                    state_scheme(name.strip())
+            patterns = [items.plain_cell() if name == self._column else None for name in names]
+            cells = dict(zip(names, columns_of(block, self._separator, patterns), strict=True))
+            ids, values = _ids_of(cells["id"]), items.read_column(cells[self._column])
+            for name in set(cells.get("scheme", ())):
+                items.state_scheme(name.strip())
+            messages = [b""] * len(ids)
             if message:
-                messages = list(map(MESSAGE_COLUMNS[message], grid.texts(place(message))))
+                messages = list(map(MESSAGE_COLUMNS[message], cells[message]))
         except ValueError:
             return None
         lines = range(self._lines.number + 1, self._lines.number + 1 + len(ids))

@@ -3,7 +3,6 @@ import csv
 import io
 import random
 
-import numpy as np
 import pytest
 
 from tensorkem import _csv, hpke, keys, scheme
@@ -12,6 +11,7 @@ from tensorkem.recipients import blocks, seen
 from tensorkem.recipients.cells import Items
 from tensorkem.recipients.listing import Listing
 from tensorkem.recipients.rows import Batch, Rejects, Row, batches, one_by_one
+from tensorkem.recipients.table import Table
 
 PAIRS = [keys.generate() for _ in range(2)]
 A, B = (base64.b64encode(pair.public_key).decode() for pair in PAIRS)
@@ -110,6 +110,7 @@ RISKY = ["=A1", "+1", "-x", "@a", "#1", "007", "1e5", "1.50", "3-4", "1234567890
 def test_text_stays_text(text):
     ((cell,),) = csv.reader([_csv.text_cell(text)])
     assert cell == "'" * (text.lstrip("'") in RISKY) + text
+    assert list(_csv.text_cells(["x", text])) == ["x", _csv.text_cell(text)]
     assert read(f"{HEAD}{_csv.text_cell(text)},{A},x")[0].id == text
 
 
@@ -147,7 +148,7 @@ def test_blocks_read_as_their_rows_do(monkeypatch, seed):
     text = draw.choice(["\n", "\r\n"]).join(["id,public_key,scheme,message", *lines])
     content = text.replace(",", ",;"[seed % 2]).encode(errors="surrogateescape")
     with monkeypatch.context() as patch:
-        patch.setattr(Items, "read_column", None)
+        patch.setattr(Table, "_as_batch", lambda *_: None)
         expected = entries_and_rejects(content)
     monkeypatch.setattr(blocks, "_BLOCK_CHARACTERS", 3000)
     monkeypatch.setattr(seen, "_MOST_RECENT", 50)
@@ -158,11 +159,9 @@ def test_blocks_read_as_their_rows_do(monkeypatch, seed):
 
 
 def test_hex_is_not_taken_for_base64_of_the_same_length():
-    items = Items("ciphertext", scheme("ML-KEM-512"))
-    items.read(base64.b64encode(b"\xff" * 768).decode())
-    assert items.read_column(np.full((1, 1024), ord("/"), np.uint8)).tobytes() == b"\xff" * 768
-    with pytest.raises(ValueError, match="another form"):
-        items.read_column(np.full((1, 1024), ord("a"), np.uint8))
+    content = f"id,ciphertext\na,{'/' * 1024}\nb,{'a' * 1024}\n".encode()
+    with pytest.raises(ValueError, match=r"line 3: .* has 512 bytes"):
+        Listing(Input(content), Items("ciphertext", scheme("ML-KEM-512")), Rejects(None))
 
 
 def test_ids_that_share_one_hash_are_no_repeats(monkeypatch):

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import uvloop
 
-from ..heap import keep_freed_memory
+from ..._heap import keep_freed_memory
 from ..settings import Settings
 from .certificates import Certificates
 from .core import Core

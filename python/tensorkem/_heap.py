@@ -6,7 +6,7 @@ _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8  # From 
 
 
 def keep_freed_memory() -> None:
-    """By default each large buffer is mapped afresh, and its page faults cost more than TLS."""
+    """By default each large buffer is mapped afresh, and its page faults cost more than its use."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MMAP_THRESHOLD, 32 << 20)
         mallopt(_TRIM_THRESHOLD, 256 << 20)
