@@ -306,7 +306,7 @@ def _restore(file: Path, data: _Data = None, config: _Config = None) -> None:
             f"Restored the state of {date_text(made_at)}.\n"
             "Later keys are lost. What was revoked, disabled or destroyed since is back, so all "
             "tokens are suspended:\nredo those changes, and run `tensorkem admin token resume`.\n"
-            "From now on, every decapsulation must give its version.\n"
+            "From now on, every decapsulation and opening must give its version.\n"
             f"{store.vault.path} now belongs to this database: copy it to any replicas."
         )
         _print_former_owner(store)
