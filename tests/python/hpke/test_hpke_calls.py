@@ -166,3 +166,13 @@ def test_unknown_suites_are_refused():
 def test_the_benchmark_checks_and_prints_both_operations():
     printed = run_cli("bench", "--hpke", "--device", "cpu", "--batch", 3, "--seconds", 0).stdout
     assert (printed.count(" seal "), printed.count(" open ")) == (4, 4)
+
+
+def test_suites_share_a_kem(device):
+    first = hpke.Suite("ML-KEM-512", device=device)
+    second = hpke.Suite(first.kem)
+    pk, sk = first.keygen()
+    assert second.kem is first.kem
+    assert second.open(sk, first.seal(pk, b"text")) == b"text"
+    with pytest.raises(TypeError, match="its own device"):
+        hpke.Suite(first.kem, device="cpu")

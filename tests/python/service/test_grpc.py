@@ -64,7 +64,7 @@ def test_a_pair_of_any_scheme_is_imported(client, name):
 
 
 def test_the_example_in_the_manual(server, token):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.DOTALL)
+    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/service.md").read_text(), re.S))
     exec(code.replace("127.0.0.1:8751", server.grpc).replace("10_000", "10"), {"token": token})
 
 
