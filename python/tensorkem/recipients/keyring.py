@@ -4,7 +4,7 @@ from .._call import Array
 from ..keys import checks
 from ..keys.items import Parsed, Shape
 from .listing import Listing
-from .rows import Batch, Rejects, Row
+from .rows import Batch, Rejects, Row, comparable
 
 _MOST_HELD_BYTES = 512 << 20
 _BYTES_BESIDE_A_KEY = 200
@@ -35,7 +35,7 @@ class Keyring:
             return list(rows), self._lone
         found, keys = [], []
         for row in rows:
-            if key := self._find(row.id):
+            if key := self._find(comparable(row.id)):
                 found.append(row)
                 keys.append(key)
             else:
@@ -52,9 +52,9 @@ class Keyring:
         if id in self._held:
             return self._held.pop(id)
         for key in self._rest:
-            if key.id == id:
+            if (own := comparable(key.id)) == id:
                 return key.value
-            self._held[key.id] = key.value
+            self._held[own] = key.value
             if len(self._held) * (len(key.value) + _BYTES_BESIDE_A_KEY) > _MOST_HELD_BYTES:
                 raise ValueError(
                     f"{self._keys.name}: id {id!r} is not among the next 512 MiB of keys: "

@@ -9,7 +9,7 @@ from ..keys.items import NOUNS, Chunk, Kind, PasswordError
 from ..keys.source import Input
 from ..registry import Scheme
 from .cells import Items
-from .rows import Batch, Rejects, Row, check_id, one_by_one
+from .rows import Batch, Rejects, Row, check_id, comparable, one_by_one
 from .table import Table, is_csv_name, is_table
 
 COLUMNS: dict[Kind, str] = {
@@ -122,7 +122,7 @@ class Listing:
             try:
                 check_id(row.id)
                 value = self._only_item(path)
-                if (first := seen.setdefault(row.id, path)) != path:
+                if (first := seen.setdefault(comparable(row.id), path)) != path:
                     raise ValueError(f"repeats the id of {first.name}")
             except PasswordError:
                 raise

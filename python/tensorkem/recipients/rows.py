@@ -1,8 +1,10 @@
 """An item with its id, and what becomes of one that is bad."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +14,8 @@ from .._call import Array
 
 LONGEST_ID = 256
 NOT_UTF8 = re.compile("[\ud800-\udfff]")
+comparable = partial(unicodedata.normalize, "NFC")
+"""An id is written as it came, and compared like this: macOS keeps accents apart from letters."""
 
 _BATCH_ROWS = 2048
 _BATCH_BYTES = 16 << 20

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from .rows import comparable
+
 _MOST_RECENT = 1 << 18
 
 
@@ -25,6 +27,7 @@ class SeenIds:
 
     def first_line(self, id: str, line: int) -> int:
         """Adds the id if it is new."""
+        id = comparable(id)
         at = self._hashes.searchsorted(hash(id)) if self._hashes.size else 0
         while at < self._hashes.size and self._hashes[at] == hash(id):
             if self._second_hashes[at] == _second_hash(id):
@@ -36,11 +39,11 @@ class SeenIds:
 
     def add_if_all_new(self, ids: Sequence[str], lines: Sequence[int]) -> bool:
         """False may also mean that only `first_line` can tell."""
-        new = dict(zip(ids, lines, strict=True))
+        new = dict(zip(map(comparable, ids), lines, strict=True))
         if len(new) < len(ids) or not self._recent.keys().isdisjoint(new):
             return False
         if self._hashes.size:
-            hashes = np.sort(_hashes(ids))
+            hashes = np.sort(_hashes(new))
             if (self._hashes.take(self._hashes.searchsorted(hashes), mode="clip") == hashes).any():
                 return False
         self._recent |= new

@@ -9,6 +9,7 @@ from tensorkem import _csv, hpke, keys, scheme
 from tensorkem.keys.source import Input
 from tensorkem.recipients import blocks, seen
 from tensorkem.recipients.cells import Items
+from tensorkem.recipients.keyring import Keyring
 from tensorkem.recipients.listing import Listing
 from tensorkem.recipients.rows import Batch, Rejects, Row, batches, one_by_one
 from tensorkem.recipients.table import Table
@@ -114,7 +115,21 @@ def test_text_stays_text(text):
     assert read(f"{HEAD}{_csv.text_cell(text)},{A},x")[0].id == text
 
 
-ODD_IDS = ["0", " x ", "'007", "'a", "a+b", "#1", "1.2E+14", "", "é", "\udce9", "\x7f", "x" * 257]
+ODD_IDS = [
+    "0",
+    " x ",
+    "'007",
+    "'a",
+    "a+b",
+    "#1",
+    "1.2E+14",
+    "",
+    "é",
+    "e\u0301",
+    "\udce9",
+    "\x7f",
+    "x" * 257,
+]
 ODD_KEYS = [
     *(A[:-1] + last for last in ("A", "", "= ")),
     *(A[:9] + sign + A[10:] for sign in "=-, é"),
@@ -164,14 +179,20 @@ def test_hex_is_not_taken_for_base64_of_the_same_length():
         Listing(Input(content), Items("ciphertext", scheme("ML-KEM-512")), Rejects(None))
 
 
-def test_ids_that_share_one_hash_are_no_repeats(monkeypatch):
-    class Colliding(str):
-        def __hash__(self):
-            return 7
+def test_an_accent_is_the_same_in_both_of_its_forms():
+    with pytest.raises(ValueError, match="repeats the id of line 2"):
+        read(f"{HEAD}é,{A},x\ne\u0301,{B},x\n")
+    table = f"id,secret_key\ne\u0301,{PAIRS[0].secret_key.hex()}\n".encode()
+    secrets = Listing(Input(table), Items("secret", scheme("ML-KEM-768")), Rejects(None))
+    _, found = Keyring(secrets, Rejects(None)).match(Batch.of([Row("é", "", 0)]))
+    assert found.tobytes() == PAIRS[0].secret_key
 
+
+def test_ids_that_share_one_hash_are_no_repeats(monkeypatch):
+    monkeypatch.setattr(seen, "hash", lambda text: hash(text) if "\n" in text else 7, raising=False)
     monkeypatch.setattr(seen, "_MOST_RECENT", 2)
     ids = seen.SeenIds()
-    lines = [ids.first_line(Colliding(id), line) for line, id in enumerate("abcdeadec")]
+    lines = [ids.first_line(id, line) for line, id in enumerate("abcdeadec")]
     assert lines == [0, 1, 2, 3, 4, 0, 3, 4, 2]
 
 

@@ -194,8 +194,9 @@ def test_json(web, client):
         ("ids", "\n".join(IDS).encode()),
         ("ids", "\r\n".join([*IDS, "", ""]).encode("utf-8-sig")),
         ("ids", "\r\n".join(IDS).encode("utf-16")),
+        ("ids", "\r".join([*IDS, " "]).encode()),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_packed_sealing(web, client, to, recipients):
     client.register(IDS, PK)
@@ -235,11 +236,13 @@ def test_packed_opening(web, client):
         ("seal?to=ids&message_bytes=0", b"a\n" * 5001, 413, "5000 items"),
         ("seal?to=ids&message_bytes=0", b"\xe9\xe9\xe9", 400, "ids[0]"),
         ("seal?to=ids&message_bytes=0&message_count=4000000000", b"a", 413, "5000 items"),
+        ("seal?to=ids&message_bytes=0", b"a \nb", 400, "spaces around"),
+        ("seal?to=ids&message_bytes=0", b"a\nb \n", 400, "spaces around"),
         ("seal?message_bytes=1", b"abc", 400, "a multiple of 1184"),
         ("keys/k/open?psk=AAAA", b"a", 400, "no place for a secret"),
         ("keys/k/open?count=2", b"abc", 400, "not 2 items"),
     ],
-    ids=range(20),
+    ids=range(22),
 )
 def test_a_refusal_names_its_cause(web, path, body, status, cause):
     if isinstance(body, bytes):

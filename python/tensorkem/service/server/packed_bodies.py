@@ -47,12 +47,15 @@ def _lengths(count: int, length: int, most_items: int) -> list[int]:
 
 def _ids(lines: memoryview, most_items: int) -> list[str]:
     try:
-        text = decode(bytes(lines), "ids").rstrip("\r\n")
+        text = decode(bytes(lines), "ids").replace("\r\n", "\n").replace("\r", "\n")
     except ValueError as error:
         raise invalid(str(error)) from None
-    if text.count("\n") >= most_items:
+    if (bare := text.rstrip()).count("\n") >= most_items:
         raise too_many_items(most_items)
-    return text.replace("\r\n", "\n").split("\n")
+    ids = bare.split("\n")
+    if list(map(str.strip, ids)) != ids or text.startswith(" ", len(bare)):
+        raise invalid("ids: a line has spaces around its id: if they belong to it, send JSON")
+    return ids
 
 
 def _seal(query: _Fields, body: memoryview, most_items: int) -> _Fields:
