@@ -150,6 +150,24 @@ def test_another_replica_s_change_of_a_registered_key_shows_at_once(tmp_path):
         assert sealer.encapsulate_to_ids("a").statuses.tolist() == [2]
 
 
+def test_a_fleet_s_table_follows_its_keys(client):
+    ids, (pk, sk) = np.arange(2400).astype(str), SUITE.keygen(2400)
+    client.register(ids.tolist(), pk)
+
+    def check(order):
+        for _ in range(2):  # First from the database, and then from the table.
+            made = client.seal_to_ids(ids[order].tolist(), b"x")
+            assert SUITE.open(sk[order], list(made)) == [b"x"] * len(order)
+
+    check(np.arange(1200))
+    check(np.arange(2400)[::-1])
+    client.register("0", pk[1], replace=True)
+    sk[0] = sk[1]
+    check(np.arange(1200))
+    client.forget("5")
+    assert np.flatnonzero(client.seal_to_ids(ids.tolist(), b"x").statuses).tolist() == [5]
+
+
 def test_the_directory_keeps_what_fits_and_takes_room_from_the_largest():
     loaded = []
 

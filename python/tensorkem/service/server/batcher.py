@@ -18,7 +18,7 @@ from .fair_pool import FairPool
 from .limits import Limits
 from .work import Context, Items, Operation, Results
 
-_LARGE = 1024  # Such a request gains nothing from company, and merging it would cost a copy.
+LARGE = 1024  # Such a request gains nothing from company, and merging it would cost a copy.
 _FULL = 4096
 # On a busy queue, a call for every few requests would cost more than their work.
 _ENOUGH_REQUESTS = 32
@@ -82,7 +82,7 @@ class Batcher:
     async def submit(self, tenant: str, operation: Operation, items: Items) -> Any:
         """Gives `Messages` for an operation of HPKE, and else a `Batch`."""
         pace = self._paces.get(operation) or self._new_pace(operation)
-        if 0 < len(items.rows) < min(_LARGE, pace.slice_items):
+        if items.listed is None and 0 < len(items.rows) < min(LARGE, pace.slice_items):
             batch = await self._in_queue(tenant, operation, items)
         else:
             batch = await self._in_slices(tenant, operation, items)
@@ -119,7 +119,7 @@ class Batcher:
             for _ in range(_TURNS_TO_ADMIT):
                 await asyncio.sleep(0)
             in_progress = self._limits.requests.held.get(tenant, 0)
-            if len(merged) + in_progress > 2 and size < _LARGE:  # Not just one client, in turn.
+            if len(merged) + in_progress > 2 and size < LARGE:  # Not just one client, in turn.
                 await _gather(queue)
         del self._queues[tenant, operation, context]
         self._tasks.discard(asyncio.current_task())

@@ -1,5 +1,6 @@
 """The registered public keys that are in use, so that a batch of ids costs one small query."""
 
+import itertools
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from ... import Scheme
 from .cache import Lookups
-from .work import Rows
+from .work import Items, KeyList, Rows
 
 _BYTES_BESIDE_A_KEY = 256
 _KEPT_SECONDS = 600  # So that keys which are no longer asked for give up their room.
@@ -21,7 +22,8 @@ class _Held:
 
     generation: int | None
     since: float = field(default_factory=time.monotonic)
-    keys: dict[str, bytes] = field(default_factory=dict)
+    places: dict[str, int] = field(default_factory=dict)
+    listed: KeyList = field(default_factory=KeyList)
     size: int = 0
 
 
@@ -40,20 +42,23 @@ class Directory:
         self._capacity, self._generations, self._load = capacity, generations, load
         self._held: dict[tuple[str, str], _Held] = {}
 
+    async def places(self, tenant: str, scheme: Scheme, ids: Sequence[str]) -> Items | None:
+        """If all are held. A device can then use its own table, and no key has to be copied."""
+        held = await self._current(tenant, scheme)
+        try:
+            places = np.fromiter(map(held.places.__getitem__, ids), np.int32, len(ids))
+        except KeyError:
+            return None
+        return Items(places, listed=held.listed)
+
     async def find(
         self, tenant: str, scheme: Scheme, ids: Sequence[str]
     ) -> tuple[Rows, NDArray[np.intp]]:
         """A row for each id, and the places of those that are unknown, whose rows are all ones."""
-        generation = await self._generations.get(tenant, 0)
-        held = self._held.get((tenant, scheme.name))
-        if held is None or held.generation != generation:
-            held = self._held[tenant, scheme.name] = _Held(generation)
+        held = await self._current(tenant, scheme)
         blank, unknown = b"\xff" * scheme.public_key_bytes, []
-        try:
-            keys = list(map(held.keys.__getitem__, ids))
-        except KeyError:
-            keys = [held.keys.get(each, blank) for each in ids]
-            absent = [at for at, key in enumerate(keys) if key is blank]
+        keys = [blank if at is None else held.listed.keys[at] for at in map(held.places.get, ids)]
+        if absent := [at for at, key in enumerate(keys) if key is blank]:
             found = await self._load(tenant, scheme.name, [ids[at] for at in absent])
             for at in absent:
                 keys[at] = found.get(ids[at], blank)
@@ -66,6 +71,13 @@ class Directory:
         since = time.monotonic() - _KEPT_SECONDS
         self._held = {owner: held for owner, held in self._held.items() if held.since > since}
 
+    async def _current(self, tenant: str, scheme: Scheme) -> _Held:
+        generation = await self._generations.get(tenant, 0)
+        held = self._held.get((tenant, scheme.name))
+        if held is None or held.generation != generation:
+            held = self._held[tenant, scheme.name] = _Held(generation)
+        return held
+
     def _keep(self, held: _Held, found: Mapping[str, bytes], key_bytes: int) -> None:
         """Room is taken only from a larger holder. A fleet that does not fit keeps its first keys:
         if each made room for the next, a pass over the fleet would find none."""
@@ -75,5 +87,7 @@ class Directory:
             if largest is None or self._held[largest].size <= held.size + added:
                 return
             del self._held[largest]
-        held.keys |= found
-        held.size = len(held.keys) * key_bytes
+        for name in itertools.filterfalse(held.places.__contains__, found):
+            held.places[name] = len(held.listed.keys)
+            held.listed.keys.append(found[name])
+        held.size = len(held.places) * key_bytes

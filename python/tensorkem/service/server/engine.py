@@ -1,14 +1,16 @@
 """The device: known answers first, hot keys prepared, and the CPU if the GPU fails."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ... import KEM, DeviceError, machine_info, selftest
+from ... import KEM, DeviceError, PreparedKeys, machine_info, selftest
 from ...hpke import Suite
 from ...machine import default_threads
 from ..messages import Messages, Packed
@@ -17,7 +19,7 @@ from ..settings import Settings
 from ..store.keys import Version
 from .key_table import KeyTable
 from .telemetry import BATCHES, DEGRADED, KEM_SECONDS, log
-from .work import Items, Operation, Results, texts_of
+from .work import Items, KeyList, Operation, Results, texts_of
 
 T = TypeVar("T")
 _LARGE_KEY_BYTES = 4096  # FrodoKEM's, whose expanded matrices take megabytes.
@@ -42,6 +44,17 @@ class _Device:
         self.kems: dict[str, KEM] = {}
         self.suites: dict[tuple[str, str, str], Suite] = {}
         self.tables: dict[tuple[str, str], KeyTable] = {}  # By scheme, and kind of key.
+        self._lists = WeakKeyDictionary[KeyList, PreparedKeys]()
+        self._lists_lock = threading.Lock()
+
+    def table_of(self, listed: KeyList, kem: KEM) -> PreparedKeys:
+        """Not expanded: a fleet's keys would take several times the room, in every worker."""
+        with self._lists_lock:
+            if (table := self._lists.get(listed)) is None:
+                table = self._lists[listed] = kem.prepare_public(listed.keys[:1], expand=False)
+            if new := listed.keys[len(table) :]:
+                table.append(new)
+            return table
 
     def places(self) -> list[str]:
         if self.name != "auto":
@@ -79,7 +92,7 @@ class Engine:
     def is_ready(self, operation: Operation, parts: Sequence[Items]) -> bool:
         """Whether `run` would have nothing to test, prepare or wait for."""
         if not (kind := operation.stored_keys):
-            return operation.scheme in self._device.kems
+            return operation.scheme in self._device.kems and parts[0].listed is None
         table = self._device.tables.get((operation.scheme, kind))
         return table is not None and table.is_ready(part.key for part in parts)
 
@@ -109,6 +122,10 @@ class Engine:
     ) -> None:
         kem, status = self._kem(device, operation.scheme), results.statuses
         rows = parts[0].rows if len(parts) == 1 else np.concatenate([part.rows for part in parts])
+        if (listed := parts[0].listed) and isinstance(results, Messages):
+            seal = self._suite(device, operation).seal
+            _transform(partial(seal, device.table_of(listed, kem), index=rows), parts, results)
+            return
         if not (kind := operation.stored_keys):
             keys = rows[:1] if rows.strides[0] == 0 else rows
             if isinstance(results, Messages):

@@ -14,6 +14,7 @@ from ..messages import Messages, Packed
 from ..model import UNKNOWN_ID, invalid
 from ..store.accounts import Caller
 from . import arguments
+from .batcher import LARGE
 from .batches import admit, receiving_key
 from .core import Core
 from .limits import Reservation
@@ -50,11 +51,14 @@ async def seal(
         size + count * operation.growth,
     )
     with _admit(core, caller, context, count, request_bytes, reply_bytes):
-        unknown = np.empty(0, np.intp)
-        if ids:
-            rows, unknown = await core.directory.find(caller.tenant, sizes, ids)
-        rows = np.broadcast_to(rows, (count, sizes.public_key_bytes))
-        items = Items(rows, None, texts.repeated(times), context)
+        items, unknown = None, np.empty(0, np.intp)
+        if len(ids) >= LARGE:
+            items = await core.directory.places(caller.tenant, sizes, ids)
+        if items is None:
+            if ids:
+                rows, unknown = await core.directory.find(caller.tenant, sizes, ids)
+            items = Items(np.broadcast_to(rows, (count, sizes.public_key_bytes)))
+        items = items._replace(texts=texts.repeated(times), context=context)
         sealed: Messages = await core.batcher.submit(caller.tenant, operation, items)
     # The row of an unknown id is no valid key, so the library has left its item as zeros.
     sealed.statuses[slice(None) if len(unknown) == keys else unknown] = UNKNOWN_ID

@@ -1,8 +1,8 @@
 """What the batcher gives the engine to do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,18 +27,26 @@ class Context:
     psk_id: bytes = b""
 
 
+@dataclass(eq=False, repr=False)
+class KeyList:
+    """Valid public keys. It only grows, so a device may keep a table of its first ones."""
+
+    keys: list[bytes] = field(default_factory=list)
+
+
 class Items(NamedTuple):
-    rows: Rows
-    """A ciphertext or a public key for each item, or else empty rows."""
+    rows: NDArray[Any]
+    """For each item a ciphertext, a public key, a place in `listed`, or else an empty row."""
     key: Version = None
     texts: Packed | None = None
     """For each item, what is to be sealed or opened."""
     context: Context | None = None
     """Only items that have the same go into one call."""
+    listed: KeyList | None = None
 
     def part(self, start: int, end: int) -> "Items":
         texts = None if self.texts is None else self.texts.part(start, end)
-        return Items(self.rows[start:end], self.key, texts, self.context)
+        return self._replace(rows=self.rows[start:end], texts=texts)
 
 
 def texts_of(parts: Sequence[Items]) -> list[Packed]:
