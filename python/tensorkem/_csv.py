@@ -3,22 +3,21 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator
-from typing import TextIO
-
-from . import _text
+from collections.abc import Iterable, Iterator, Sequence
 
 LONGEST_ROW = 40 << 20
 """In characters: room for a message of 16 MiB in hex."""
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Whole
 # numbers of up to 11 digits come back as they were.
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = f"(?:{_MONTHS})[a-z]{{0,6}}"
 _NOT_TEXT = re.compile(
     r"'*+(?:\s*+[-=+@#]|[\t\r]|(?!(?:0|[1-9]\d{0,10})\Z)\s*+[$(.]?\d[-+\d.,:/ e%)]*+(?:[ap]m)?\Z"
     rf"|(?:true|false|{_MONTH}[-/ ]?\d[-/, \d]*+|\d\d?[-/ ]?{_MONTH}[-/ \d]*+)\Z)",
     re.IGNORECASE,
 )
+_MAY_NOT_BE_TEXT = re.compile(rf"\0(?i:[^a-z]|true|false|{_MONTHS})")  # By how it starts.
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
 
@@ -35,13 +34,6 @@ def cells(line: str, separator: str) -> list[str]:
 def column_names(line: str, separator: str) -> list[str]:
     """Reads "Public Key" and "public-key" as public_key."""
     return [re.sub(r"[-\s]+", "_", cell.lower()) for cell in cells(line, separator)]
-
-
-def lines_of(text: TextIO) -> Iterator[tuple[int, str]]:
-    for numbered in _text.numbered_lines(text, LONGEST_ROW):
-        if len(numbered[1]) > LONGEST_ROW:
-            raise ValueError(f"line {numbered[0]} is longer than 40 MiB")
-        yield numbered
 
 
 def rows(
@@ -66,6 +58,13 @@ def text_cell(text: str) -> str:
     if _NOT_TEXT.match(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def text_cells(texts: Sequence[str]) -> Iterable[str]:
+    """As `text_cell` of each. One look at them all shows when none needs a change."""
+    column = "\0".join(["", *texts])
+    needs_care = _MAY_NOT_BE_TEXT.search(column) or _NEEDS_QUOTES.search(column)
+    return map(text_cell, texts) if needs_care else texts
 
 
 def text_of(cell: str) -> str:

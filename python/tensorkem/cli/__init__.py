@@ -1,5 +1,7 @@
 """The `tensorkem` command. Each command imports what it needs when it runs, to start quickly."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -10,7 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from .. import __version__
-from . import bench, describe, exchange, iot, puf, sealing, service, streams, timing
+from . import bench, describe, exchange, iot, puf, register, sealing, service, streams, timing
 from .common import examples
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -38,6 +40,9 @@ def _root(
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())
+    elif context.invoked_subcommand != "puf":
+        # No other uses NumPy's BLAS, whose threads spin on every core for a while as it loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 app.command()(describe.info)
@@ -52,6 +57,7 @@ app.command(epilog=exchange.CONVERT_EXAMPLES)(exchange.convert)
 app.command(epilog=bench.EXAMPLES)(bench.bench)
 app.command(epilog=timing.EXAMPLES)(timing.timing)
 app.command(epilog=service.SERVE_EXAMPLES)(service.serve)
+app.command(epilog=register.EXAMPLES)(register.register)
 app.add_typer(service.admin, name="admin")
 app.add_typer(puf.app, name="puf")
 for command in iot.provision, iot.gateway, iot.sensor:
@@ -84,6 +90,7 @@ def _refuse_repeats(command: Any, arguments: list[str]) -> None:
 def main() -> None:
     """Run a command. An error is one line on standard error, with status 2 for usage, else 1."""
     streams.stand_in_for_closed()
+    atexit.register(gc.freeze)  # Collecting the modules' cycles would take a tenth of a short run.
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     # Unwinding, unlike dying, lets a command tidy up.
     for ending in signal.SIGTERM, signal.SIGHUP:

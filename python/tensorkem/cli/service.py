@@ -84,7 +84,7 @@ def serve(
     device: Annotated[str | None, typer.Option(help="auto, cpu or cuda:N.")] = None,
     workers: Annotated[int | None, typer.Option(help="Processes that share the ports.")] = None,
 ) -> None:
-    """Serve encapsulation and decapsulation over HTTP and gRPC.
+    """Serve encapsulation, decapsulation and HPKE over HTTP and gRPC.
 
     Every setting may be given in the TOML file, or as TENSORKEM_SERVE_NAME.
     """
@@ -120,7 +120,7 @@ def _create_token(
     verb: Annotated[
         list[str] | None,
         typer.Option(
-            help="read, manage, register, encapsulate, decapsulate, enroll or "
+            help="read, manage, register, encapsulate, decapsulate, seal, open, enroll or "
             "authenticate; by default all."
         ),
     ] = None,
@@ -306,7 +306,7 @@ def _restore(file: Path, data: _Data = None, config: _Config = None) -> None:
             f"Restored the state of {date_text(made_at)}.\n"
             "Later keys are lost. What was revoked, disabled or destroyed since is back, so all "
             "tokens are suspended:\nredo those changes, and run `tensorkem admin token resume`.\n"
-            "From now on, every decapsulation must give its version.\n"
+            "From now on, every decapsulation and opening must give its version.\n"
             f"{store.vault.path} now belongs to this database: copy it to any replicas."
         )
         _print_former_owner(store)

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import numpy as np
 import pybase64
 
 from .. import _csv, registry
+from .._call import Array
 from ..keys import bundles, checks, der, pem
 from ..keys.items import NOUNS, KeyFileError, Kind, Parsed, Shape, recognise, shapes
 from ..keys.lines import BASE64, HEX, Layout
@@ -99,6 +101,20 @@ class Items:
         self.scheme = recognise(len(data), self.scheme, self.kind, joined=False).scheme
         self._width = len(data)
         return data
+
+    def plain_cell(self) -> str:
+        """A pattern for base64 as long as the last bare item's. Its group lacks the padding."""
+        if self._width < 0:
+            raise ValueError("no item has been bare")
+        digits, padding = -(-4 * self._width // 3), -self._width % 3
+        return f"(?![0-9a-fA-FxX]{{32}})(.{{{digits}}})={{{padding}}}"
+
+    def read_column(self, cells: Sequence[str]) -> Array:
+        """As `read` of each group of `plain_cell`. With zeros as padding, they are one text."""
+        padding = -self._width % 3
+        data = pybase64.b64decode(("A" * padding).join([*cells, ""]), validate=True)
+        rows = np.frombuffer(data, np.uint8).reshape(len(cells), self._width + padding)
+        return rows[:, : self._width]
 
     def _structured(self, content: str | bytes) -> bytes:
         records = pem.records(io.StringIO(content)) if isinstance(content, str) else [(0, content)]
