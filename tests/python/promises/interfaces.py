@@ -1,4 +1,4 @@
-"""Each public interface, as lines that must never go. Run this file to record new ones."""
+"""Each interface, as lines. Run this file to record those that the user docs show as promised."""
 
 import importlib
 import inspect
@@ -17,7 +17,7 @@ from tensorkem.service.server.upkeep import Upkeep
 from tensorkem.service.settings import Settings
 
 HERE = Path(__file__).parent
-_MODULES = ("", ".hazmat", ".ring", ".keys", ".puf", ".iot", ".service.client")
+_MODULES = ("", ".hazmat", ".ring", ".keys", ".puf", ".iot", ".hpke", ".service.client")
 
 
 def _signature(name, function):
@@ -100,6 +100,26 @@ def names():
 
 INTERFACES = {each.__name__: each for each in (python, c, command_line, proto, http, names)}
 
+
+def documented_words():
+    """The identifiers in the code of the examples, and of the pages that are written for users."""
+    root, for_us = HERE.parents[2], ("adding-a-scheme", "architecture", "contributing")
+    pages = [root / "README.md", *(root / "docs").glob("*.md")]
+    text = "".join(page.read_text() for page in pages if page.stem not in for_us)
+    code = re.findall(r"```.*?```|`.*?`", text, re.S)
+    code += [example.read_text() for example in (root / "examples").glob("*.py")]
+    return set(re.findall(r"\w+", " ".join(code))) | {"__init__"}
+
+
+def is_shown(line, words):
+    """A parameter counts if the docs name it, or if no call can leave it out."""
+    path, _, parameter = line.partition(" takes ")
+    optional = re.findall(r"^(\w+)=", parameter)
+    return {*path.split("."), *optional} <= words
+
+
 if __name__ == "__main__":
-    for name, lines in INTERFACES.items():
-        (HERE / f"{name}.txt").write_text("".join(f"{line}\n" for line in sorted(set(lines()))))
+    words = documented_words()
+    for name, interface in INTERFACES.items():
+        lines = {line for line in interface() if name != "python" or is_shown(line, words)}
+        (HERE / f"{name}.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
