@@ -127,7 +127,7 @@ def _stages(title: str, rows: list[Row]) -> Figure:
     return figure
 
 
-def draw(report: Report, scheme: str, folder: Path) -> list[Path]:
+def draw(report: Report, scheme: str, hardware: str, folder: Path) -> list[Path]:
     batches, uses, stages, choice = (
         [row for row in report[part] if row["scheme"] == scheme]
         for part in ("batches", "uses", "stages", "choice")
@@ -147,5 +147,6 @@ def draw(report: Report, scheme: str, folder: Path) -> list[Path]:
         )
     paths = [folder / f"{scheme}-{name}.png" for name in figures]
     for figure, path in zip(figures.values(), paths, strict=True):
-        figure.savefig(path, dpi=110)
+        figure.text(1, 0, hardware, ha="right", va="top", size="small", color="0.4")
+        figure.savefig(path, dpi=110, bbox_inches="tight")
     return paths

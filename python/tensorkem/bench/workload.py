@@ -58,6 +58,8 @@ class Result(NamedTuple):
     """The median time of one call."""
     best_seconds: float
     samples: int
+    our_lead: float | None = None
+    """For a peer: our rate over its own. On the CPU, both are those of one thread."""
 
     @property
     def per_second(self) -> float:

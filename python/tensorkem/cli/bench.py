@@ -51,8 +51,8 @@ def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
     for ours, *peers in groups:
         work = ours.workload
         against = [
-            f"{ours.per_second / peer.per_second:.2f}x {peer.implementation} "
-            f"({rate_text(peer.per_second)})"
+            f"{peer.our_lead:.2f}x {peer.implementation} ({rate_text(peer.per_second)})"
+            + ", one thread each" * work.device.startswith("cpu")
             for peer in peers
         ]
         name = work.scheme if work.method == "auto" else f"{work.scheme} ({work.method})"
@@ -85,8 +85,8 @@ def bench(
     keys: Annotated[
         list[Keys] | None,
         typer.Option(
-            help="A key for each item (the default), one prepared key, a table with a random index, "
-            "or one key that is not prepared."
+            help="A key for each item (the default), one prepared key, a table with a random "
+            "index, or one key that is not prepared."
         ),
     ] = None,
     memory: Annotated[
@@ -150,7 +150,8 @@ def bench(
     """Time batches through the Python API, and check their results.
 
     Options that take a choice or a size may be repeated, and every combination is timed. Figures
-    are medians by the wall clock. Peers run on one core.
+    are medians by the wall clock. A peer runs on one thread, and on the CPU is compared with
+    one of ours.
     """
     from .. import KEM
     from ..bench.run import measure

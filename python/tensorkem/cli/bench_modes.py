@@ -2,13 +2,15 @@
 
 import itertools
 import json
+import platform
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import _suites
 from ..bench.workload import Keys
-from ..machine import default_threads
+from ..machine import default_threads, machine_info
 from ..registry import Scheme
 from .common import duration_text, needs_extra, print_json, print_table, rate_text, usage_errors
 from .describe import machine_json
@@ -115,9 +117,19 @@ def report(
         from ..bench.plots import draw
     folder.mkdir(parents=True, exist_ok=True)
     figures = gather(schemes, devices, largest, threads, seconds)
-    (path := folder / "report.json").write_text(json.dumps({"machine": machine_json()} | figures))
-    print(
-        path, *(each for scheme in schemes for each in draw(figures, scheme.name, folder)), sep="\n"
+    hardware = _hardware(devices, threads or default_threads())
+    facts = {"machine": machine_json(), "hardware": hardware}
+    (path := folder / "report.json").write_text(json.dumps(facts | figures))
+    print(path)
+    for scheme in schemes:
+        print(*draw(figures, scheme.name, hardware, folder), sep="\n")
+
+
+def _hardware(devices: Sequence[str], threads: int) -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    gpus = [f"{gpu.device}: {gpu.name}" for gpu in machine_info().cards if gpu.device in devices]
+    return "; ".join(
+        [*gpus, f"cpu: {model[1] if model else platform.machine()}, {threads} threads"]
     )
 
 
