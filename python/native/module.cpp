@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "abi/refresh.h"
 #include "bind.hpp"
 #include "dlpack.hpp"
 #include "hpke.hpp"
@@ -143,6 +144,12 @@ PyMethodDef methods[] = {
     bind<tkem_hpke_keygen>("hpke_keygen"),
     bind<tkem_hpke_seal>("hpke_seal"),
     bind<tkem_hpke_open>("hpke_open"),
+    bind<tkem_refresh_link>("refresh_link"),
+    bind<tkem_refresh_tag>("refresh_tag"),
+    bind<tkem_refresh_verify>("refresh_verify"),
+    bind<tkem_refresh_agree>("refresh_agree"),
+    bind<tkem_refresh_seal>("refresh_seal"),
+    bind<tkem_refresh_open>("refresh_open"),
     bind<product_open_ring>("product_open_ring"),
     bind<product_open_matrix>("product_open_matrix"),
     bind<tkem_multiply>("multiply"),

@@ -74,6 +74,9 @@ using namespace cuda;
 
 template <>
 void execute<Target::kCuda>(const Sha2& stage, const Batch& batch) {
+  for (size_t i = 0; i < stage.input.size(); ++i) {
+    expect((stage.input[i].width | stage.output[i].width) % 4 == 0, "whole 32-bit words");
+  }
   if (stage.bits == 256) {
     launch(Sha2Kernel<uint32_t>{stage, count_of(batch)}, batch.count, batch);
   } else {
