@@ -1,5 +1,6 @@
 """Atheris targets: readers.py TARGET FOLDER [options of libFuzzer]."""
 
+import hmac
 import logging
 import sys
 import tempfile
@@ -11,8 +12,8 @@ import atheris
 
 with atheris.instrument_imports(include=["tensorkem.keys", "tensorkem.iot", "tensorkem.puf"]):
     from tensorkem import keys, puf
-    from tensorkem.iot import Fleet, Node
-    from tensorkem.iot.wire import Link, Type
+    from tensorkem.iot import Fleet, Node, symmetric
+    from tensorkem.iot.wire import Type
 
 FOLDER = Path(sys.argv.pop(2))
 FILE = Path(tempfile.mkdtemp(dir=FOLDER)) / "input"
@@ -56,7 +57,8 @@ def handshakes(data):
     """Each byte steps a handshake on, or forges a message, with or without the psk's tag."""
     chosen = FLEETS[len(data) % 2]
     (sensor,) = chosen.sensors
-    link, nodes = Link(chosen, sensor.id, sensor.psk), [Node(chosen, side, 0) for side in (0, 1)]
+    links = symmetric.links(chosen, [sensor.id], [sensor.psk])
+    nodes = [Node(chosen, side, 0) for side in (0, 1)]
     sent, now = [bytes(64)], 0
     for at, byte in enumerate(data[:60]):
         now += byte >> 6
@@ -64,7 +66,8 @@ def handshakes(data):
         if byte & 2:
             body = bytearray(sent[(byte >> 3) % len(sent)][:-32] or b"\1")
             body[data[at - 1] % len(body)] ^= data[~at]
-            node.receive(sensor.id, link.tagged(bytes(body)) if byte & 4 else data[at:], now)
+            forged = bytes(body) + hmac.digest(links[0][:32], body, "sha256")
+            node.receive(sensor.id, forged if byte & 4 else data[at:], now)
         node.work(now)
         while node.outbox:
             sent.insert(0, node.outbox.popleft()[1])

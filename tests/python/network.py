@@ -51,9 +51,12 @@ class Network:
     def run(self, seconds, step=0.25):
         for _ in range(round(seconds / step)):
             self.now += step
+            arrived = {True: [], False: []}
             while self._flying and self._flying[0][0] <= self.now:
                 _, _, to_gateway, sensor, message = heapq.heappop(self._flying)
-                self.nodes[to_gateway].receive(sensor, message, self.now)
+                arrived[to_gateway].append((sensor, message))
+            for is_gateway, node in self.nodes.items():
+                node.receive_many(arrived[is_gateway], self.now)
             for is_gateway, node in self.nodes.items():
                 node.work(self.now)
                 if self.takes_readings:

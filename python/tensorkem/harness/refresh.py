@@ -3,7 +3,6 @@
 import itertools
 import resource
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,9 +10,10 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from .. import KEM
+from .._call import Array
 from ..bench.timing import WrongResultError
 from ..iot import Fleet, Node, Policy
-from ..iot.kems import LocalKems
+from ..iot.kems import Encapsulations, LocalKems
 from ..iot.wire import Type
 from ..machine import default_threads
 from .children import child, hear
@@ -37,7 +37,7 @@ class Figure(NamedTuple):
 class _TimedKems(LocalKems):
     seconds = 0.0
 
-    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
+    def encapsulate(self, public_keys: Array) -> Encapsulations:
         start = time.perf_counter()
         results = super().encapsulate(public_keys)
         self.seconds += time.perf_counter() - start
@@ -76,8 +76,7 @@ def _gateway_with_offers(fleet: Fleet, kems: LocalKems, witnesses: Node) -> Node
         gateway = Node(fleet, True, 0, kems, _AT_ONCE)
         rounds = itertools.zip_longest(*(iter(partial(hear, pipe), []) for pipe in pipes))
         for offers in itertools.chain([_drain(witnesses)], itertools.chain.from_iterable(rounds)):
-            for sensor, offer in offers or []:
-                gateway.receive(sensor, offer, 0)
+            gateway.receive_many(offers or [], 0)
     return gateway
 
 
@@ -96,10 +95,8 @@ def measure(scheme: str, device: str, count: int) -> Figure:
         gateway.outbox.clear()
     seconds = time.perf_counter() - start
 
-    for key in kept:
-        witnesses.receive(*key, 0)
-    for ack in _drain(witnesses):
-        gateway.receive(*ack, 0)
+    witnesses.receive_many(kept, 0)
+    gateway.receive_many(_drain(witnesses), 0)
     if (made, gateway.counts["refreshes"]) != (count, min(count, _GROUP)):
         raise WrongResultError("the gateway's KEY messages are wrong")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10

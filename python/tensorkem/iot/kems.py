@@ -3,12 +3,14 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from .._call import Array
 from ..kem import KEM
 from ..service.model import Code, ServiceError
+from .symmetric import unstacked
 
 if TYPE_CHECKING:
     from ..service.client import Client
@@ -18,18 +20,24 @@ KeyPair = tuple[bytes, Any]
 """A public key, and a handle on its secret key."""
 
 
+class Encapsulations(NamedTuple):
+    ciphertexts: Array
+    secrets: Array
+    status: Array
+    """Not 0 for an invalid key."""
+
+
 class Kems(Protocol):
     """A failed item's result is None. A `RuntimeError` means that all may be tried again later."""
 
-    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]: ...
+    is_remote: bool
+    """Whether a call may wait for a network."""
+
+    def encapsulate(self, public_keys: Array) -> Encapsulations: ...
     def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]: ...
     def new_keys(self, count: int) -> list[KeyPair]: ...
     def works(self, handle: Any) -> bool: ...
     def destroy_before(self, handle: Any) -> None: ...
-
-
-def _pairs(first: Any, second: Any) -> Iterator[tuple[bytes, bytes]]:
-    return zip(map(bytes, first), map(bytes, second), strict=True)
 
 
 def _unless_failed(status: Any, results: Iterable[T]) -> list[T | None]:
@@ -39,23 +47,24 @@ def _unless_failed(status: Any, results: Iterable[T]) -> list[T | None]:
 class LocalKems:
     """A handle is the secret key itself, which goes with the last offer that has it."""
 
+    is_remote = False
+
     def __init__(self, kem: KEM, random: Callable[[int], bytes] = os.urandom) -> None:
         self._kem, self._random = kem, random
 
-    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
+    def encapsulate(self, public_keys: Array) -> Encapsulations:
         status = np.zeros(len(public_keys), np.uint8)
         coins = self._coins(len(status), self._kem.encaps_coin_bytes)
-        made = self._kem.encaps(public_keys, coins=coins, status=status)
-        return _unless_failed(status, _pairs(*made))
+        return Encapsulations(*self._kem.encaps(public_keys, coins=coins, status=status), status)
 
     def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
         status = np.zeros(len(cts), np.uint8)
         keys = handles[0] if all(handle is handles[0] for handle in handles) else handles
-        return _unless_failed(status, map(bytes, self._kem.decaps(keys, cts, status=status)))
+        return _unless_failed(status, unstacked(self._kem.decaps(keys, cts, status=status)))
 
     def new_keys(self, count: int) -> list[KeyPair]:
         pk, sk = self._kem.keygen(coins=self._coins(count, self._kem.keygen_coin_bytes))
-        return list(_pairs(pk, sk))
+        return list(zip(unstacked(pk), unstacked(sk), strict=True))
 
     def works(self, handle: Any) -> bool:
         return True
@@ -74,13 +83,15 @@ class ServiceKems:
     never offered: an operator who destroys only the version in use then gets a new one.
     """
 
+    is_remote = True
+
     def __init__(self, client: "Client", scheme: str, name: str) -> None:
         self._client, self._scheme, self._name = client, scheme, name
         self._spare = self._cleared_below = 0
 
-    def encapsulate(self, public_keys: Sequence[bytes]) -> list[tuple[bytes, bytes] | None]:
+    def encapsulate(self, public_keys: Array) -> Encapsulations:
         batch = self._client.encapsulate_to(public_keys, self._scheme)
-        return _unless_failed(batch.statuses, _pairs(batch.ciphertexts, batch.shared_secrets))
+        return Encapsulations(batch.ciphertexts, batch.shared_secrets, batch.statuses)
 
     def decapsulate(self, handles: Sequence[Any], cts: Sequence[bytes]) -> list[bytes | None]:
         secrets: list[bytes | None] = []

@@ -1,22 +1,19 @@
 """Carries a node's messages through an MQTT 5 broker."""
 
+import itertools
 import re
 import secrets
-import select
-import socket
 import ssl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Self
+from concurrent.futures import ThreadPoolExecutor
+from enum import IntEnum
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+import mqtt5
 
 from .node import Node
+from .packets import LinkError, PacketStream
 from .policy import NEVER
 from .reports import log
 from .wire import LARGEST_PAYLOAD, READING_OVERHEAD, RECORD_SIZES
@@ -29,10 +26,12 @@ _PUBLISH_OVERHEAD = 87  # Type 1, length up to 4, topic 2 + 75, packet id 2, pro
 _LARGEST_PACKET = 1 << 28
 _MOST_UNACKNOWLEDGED = 500
 _MOST_WAITING = 20_000  # Beyond it, no new work starts.
-_MOST_READS = 1000  # In one step.
-# More handshakes at a time than the link carries would only be repeated before their replies came.
-_TIMERS_WHEN_IDLE, _TIMERS_WHEN_BUSY = 100, 1
+_TIMERS_IN_A_STEP = 500
+# While packets keep coming, a short sleep gathers a batch, and costs less than waking for each.
+_GATHER_SECONDS = 0.001
 _LONGEST_PAUSE = 15.0  # Between attempts to connect, or to subscribe.
+_SUBSCRIPTION_ID, _MESSAGE_IDS = 1, range(2, 1 << 16)
+_FAILURE = 128  # The least reason code that is one.
 _SENSOR = re.compile(r"tk/1/[0-9a-f]{32}/([0-9a-f]{32})/(?:up|down)")
 
 
@@ -41,20 +40,8 @@ def clock() -> float:
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-@contextmanager
-def _corked(link: Any) -> Iterator[None]:
-    """A step's packets leave together, and at once, instead of waking the broker one by one."""
-
-    def cork(on: bool) -> None:
-        with suppress(OSError):  # The step may have closed the socket.
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, on)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-
-    cork(True)
-    try:
-        yield
-    finally:
-        cork(False)
+def _in_words(reason: IntEnum) -> str:
+    return reason.name.replace("_", " ").lower()
 
 
 class Connection:
@@ -80,32 +67,39 @@ class Connection:
         # The MQTT session outlasts a cut link. It need not outlast the process, as no key does.
         self._client_id = f"tensorkem{secrets.token_hex(7)}"
         self._unacknowledged: dict[int, tuple[bytes, bytes]] = {}  # By packet id.
-        self._window = self._packets = self._qos = self._largest_message = 0
+        self._packet_ids = itertools.chain.from_iterable(itertools.repeat(_MESSAGE_IDS))
+        self._window = self._largest_message = 0
+        self._qos = mqtt5.QoS.AT_LEAST_ONCE
         self._longest_taken, self._longest_possible = 0, _LARGEST_PACKET
         self._connect_at = self._kem_at = 0.0
-        self._subscribe_at = NEVER
-        self._pause = 1.0
-        self._has_work = True
-        self._client = self._new_client()
+        self._subscribe_at = self._ping_at = self._give_up_at = NEVER
+        self._keep_alive, self._pause = _KEEP_ALIVE_SECONDS, 1.0
+        self._has_work, self._is_busy = True, False
+        self._stream: PacketStream | None = None
+        if node.kem_work.kems.is_remote:
+            node.kem_work.executor = ThreadPoolExecutor(1)
 
     def step(self, seconds: float = 0.05) -> None:
         """Waits up to `seconds` for messages, then lets the node work, and sends what it has."""
-        if (link := self._client.socket()) is None:
+        if (stream := self._stream) is None:
             return self._connect(seconds)
-        with _corked(link):
+        try:
             self._work(timers=0, with_kem=False)  # Receipts for what was taken since the last step.
-            self._write()
-        if self._client.socket() and not (self._has_work or self._can_send):
-            select.select([link], [link] * self._client.want_write(), [], seconds)
-        with _corked(link):
-            packets = self._read()
-            self._has_work = packets >= _MOST_READS
-            if clock() >= self._subscribe_at:
-                self._subscribe()
-            is_busy = max(packets, len(self.node.outbox)) >= self._window
-            timers = _TIMERS_WHEN_BUSY if is_busy else _TIMERS_WHEN_IDLE
-            self._has_work |= self._work(timers, clock() >= self._kem_at) and not is_busy
-            self._write()
+            self._write(stream)
+            if self._is_busy or self.node.kem_work.is_waiting:
+                time.sleep(0 if stream.has_more else min(seconds, _GATHER_SECONDS))
+            elif not self._has_work:
+                stream.wait(seconds)
+            self._read(stream)
+            self._tend(stream, clock())
+            # More handshakes than the link carries would be repeated before their replies came.
+            has_room = len(self.node.outbox) < self._window and not stream.has_more
+            timers = _TIMERS_IN_A_STEP if has_room else 1
+            self._has_work = self._work(timers, clock() >= self._kem_at) and has_room
+            self._write(stream)
+        except LinkError as error:
+            self._warn("lost the broker: %s", error)
+            self._hang_up()
         return None
 
     @property
@@ -128,24 +122,18 @@ class Connection:
             log.warning("the gateway has not acknowledged %d readings", node.unacknowledged)
         elif unsent := len(node.outbox) + len(self._unacknowledged):
             log.warning("the broker has not taken the last %d messages", unsent)
-        ending = Properties(PacketTypes.DISCONNECT)  # type: ignore[no-untyped-call]
-        ending.SessionExpiryInterval = 0
-        self._client.disconnect(properties=ending)
-        self.is_up = False
+        if self._stream:
+            self._stream.unsent += mqtt5.DisconnectPacket(session_expiry_interval=0).write()
+            self._stream.flush()
+        self._hang_up()
+        if executor := node.kem_work.executor:
+            executor.shutdown(wait=False)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @property
-    def _can_send(self) -> bool:
-        if not (self.is_up and self.node.outbox):
-            return False
-        if self._qos:
-            return len(self._unacknowledged) < self._window
-        return not self._client.want_write()  # With no PUBACKs, only a full socket holds us back.
 
     def _warn(self, text: str, *values: object, sensor: bytes = b"") -> None:
         self.node.reports.warn(clock(), text, *values, sensor=sensor)
@@ -154,54 +142,75 @@ class Connection:
         pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
         return clock() + pause
 
-    def _new_client(self) -> paho.Client:
-        """One for each connection: an old one would repeat its messages whatever the new limits."""
-        client = paho.Client(CallbackAPIVersion.VERSION2, self._client_id, protocol=paho.MQTTv5)
-        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_subscribe, client.on_publish = self._on_subscribe, self._on_publish
-        client.on_message = self._on_message
-        client.max_inflight_messages_set(0)  # The window is ours, and follows the broker's.
-        if self._address.username:
-            client.username_pw_set(unquote(self._address.username), self._password)
-        if self._tls:
-            client.tls_set_context(self._tls)
-        return client
-
     def _connect(self, seconds: float) -> None:
-        self.is_up, self._subscribe_at = False, NEVER
         if clock() < self._connect_at:
             return time.sleep(seconds)
         self.node.outbox.extendleft(reversed(self._unacknowledged.values()))
         self._unacknowledged.clear()
-        scheme = self.node.scheme
+        scheme, user = self.node.scheme, self._address.username
         longest = max(LARGEST_PAYLOAD, scheme.public_key_bytes, scheme.ciphertext_bytes)
-        limits = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        limits.MaximumPacketSize = longest + READING_OVERHEAD + 1024
-        limits.ReceiveMaximum, limits.SessionExpiryInterval = _RECEIVE_MAXIMUM, _SESSION_SECONDS
-        self._client = self._new_client()
+        largest_packet = longest + READING_OVERHEAD + 1024
         try:
-            self._client.connect(
-                self._host, self._port, _KEEP_ALIVE_SECONDS, clean_start=False, properties=limits
-            )
+            self._stream = PacketStream(self._host, self._port, self._tls, largest_packet)
         except OSError as error:
             self._warn("cannot reach the broker %s: %s", self._host, error)
+        else:
+            self._stream.unsent += mqtt5.ConnectPacket(
+                self._client_id,
+                username=unquote(user) if user else None,
+                password=self._password.encode() if user and self._password else None,
+                keep_alive=_KEEP_ALIVE_SECONDS,
+                session_expiry_interval=_SESSION_SECONDS,
+                receive_max=_RECEIVE_MAXIMUM,
+                max_packet_size=largest_packet,
+            ).write()
+            self._give_up_at = clock() + _KEEP_ALIVE_SECONDS
         self._connect_at = self._next_attempt()
         return None
 
-    def _subscribe(self) -> None:
-        sensors, is_gateway = self.node.fleet.sensors, self.node.is_gateway
-        which = sensors[0].id.hex() if len(sensors) == 1 and not is_gateway else "+"
-        topic = f"{self._prefix}/{which}/{'up' if is_gateway else 'down'}"
-        self._client.subscribe(topic, qos=self._qos)
-        self._subscribe_at = clock() + _LONGEST_PAUSE  # Unless it is answered.
+    def _hang_up(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._stream, self.is_up = None, False
+        self._subscribe_at = self._ping_at = self._give_up_at = NEVER
 
-    def _read(self) -> int:
-        """Counts the messages and acknowledgements that it has read."""
-        self._packets, before = 0, -1
-        while before < self._packets < _MOST_READS:
-            before = self._packets
-            self._client.loop_read()
-        return self._packets
+    def _tend(self, stream: PacketStream, now: float) -> None:
+        if now >= self._give_up_at:
+            raise LinkError("it does not answer")
+        if now >= self._ping_at:
+            stream.unsent += mqtt5.PingReqPacket().write()
+            self._ping_at = now + self._keep_alive
+            self._give_up_at = min(self._give_up_at, now + self._keep_alive)
+        if now >= self._subscribe_at:
+            sensors, is_gateway = self.node.fleet.sensors, self.node.is_gateway
+            which = sensors[0].id.hex() if len(sensors) == 1 and not is_gateway else "+"
+            topic = f"{self._prefix}/{which}/{'up' if is_gateway else 'down'}"
+            wanted = mqtt5.TopicFilter(topic, max_qos=self._qos)
+            stream.unsent += mqtt5.SubscribePacket(_SUBSCRIPTION_ID, [wanted]).write()
+            self._subscribe_at = now + _LONGEST_PAUSE  # Unless it is answered.
+
+    def _read(self, stream: PacketStream) -> None:
+        messages, self._is_busy = [], False
+        try:
+            for packet in stream.read():
+                self._is_busy, self._give_up_at = True, NEVER
+                match packet:
+                    case mqtt5.PublishPacket():
+                        named = _SENSOR.fullmatch(packet.topic)
+                        messages.append((bytes.fromhex(named[1]) if named else b"", packet.payload))
+                        if packet.packet_id:
+                            stream.unsent += mqtt5.PubAckPacket(packet.packet_id).write()
+                    case mqtt5.PubAckPacket():
+                        self._on_published(packet)
+                    case mqtt5.ConnAckPacket():
+                        self._on_connected(packet)
+                    case mqtt5.SubAckPacket():
+                        self._on_subscribed(packet.reason_codes[0])
+                    case mqtt5.DisconnectPacket():
+                        self._on_disconnected(packet.reason_code)
+        finally:
+            if messages:
+                self.node.receive_many(messages, clock())
 
     def _work(self, timers: int, with_kem: bool) -> bool:
         """Says whether more is waiting."""
@@ -218,40 +227,48 @@ class Connection:
             self._kem_at = clock() + 2
             return False
 
-    def _write(self) -> None:
+    def _write(self, stream: PacketStream) -> None:
+        outbox, qos = self.node.outbox, self._qos
         direction = "down" if self.node.is_gateway else "up"
-        while self._can_send:
-            sensor, message = entry = self.node.outbox.popleft()
+        has_pubacks = qos == mqtt5.QoS.AT_LEAST_ONCE
+        # With no PUBACKs, only a full socket holds us back.
+        room = self._window - len(self._unacknowledged) if has_pubacks or not stream.unsent else 0
+        for _ in range(min(room, len(outbox)) if self.is_up else 0):
+            sensor, message = entry = outbox.popleft()
             if len(message) > self._largest_message:  # The broker would hang up.
                 self.node.counts["too long for the broker"] += 1
                 text = "cannot send a message of %d bytes, as the broker takes only %d"
                 self._warn(text, len(message), self._largest_message, sensor=sensor)
                 continue
+            packet_id = None
+            if has_pubacks:
+                packet_id = next(id for id in self._packet_ids if id not in self._unacknowledged)
+                self._unacknowledged[packet_id] = entry
             topic = f"{self._prefix}/{sensor.hex()}/{direction}"
-            packet = self._client.publish(topic, message, self._qos)
-            if self._qos:
-                self._unacknowledged[packet.mid] = entry
-        self._client.loop_write()
-        self._client.loop_misc()
+            stream.unsent += mqtt5.PublishPacket(
+                topic, message, qos=qos, packet_id=packet_id
+            ).write()
+        stream.flush()
+        self._has_work |= bool(self.is_up and outbox and not (has_pubacks or stream.unsent))
 
     def _limit_messages(self, largest: int) -> None:
         self._largest_message = largest
         self.node.sender.largest_payload = min(max(largest - READING_OVERHEAD, 0), LARGEST_PAYLOAD)
 
-    def _on_connect(self, *arguments: Any) -> None:
-        """paho itself follows the broker's Server Keep Alive."""
-        reason, limits = arguments[3:]
-        if reason.is_failure:
-            return self._warn("the broker refuses the connection: %s", reason)
-        self._window = min(getattr(limits, "ReceiveMaximum", 65_535), _MOST_UNACKNOWLEDGED)
-        self._qos = min(getattr(limits, "MaximumQoS", 1), 1)
-        announced = getattr(limits, "MaximumPacketSize", _LARGEST_PACKET) - _PUBLISH_OVERHEAD
+    def _on_connected(self, limits: mqtt5.ConnAckPacket) -> None:
+        if limits.reason_code.value >= _FAILURE:
+            raise LinkError(f"it refuses the connection: {_in_words(limits.reason_code)}")
+        self._window = min(limits.receive_max, _MOST_UNACKNOWLEDGED)
+        self._qos = limits.max_qos if limits.max_qos.value == 0 else mqtt5.QoS.AT_LEAST_ONCE
+        announced = (limits.max_packet_size or _LARGEST_PACKET) - _PUBLISH_OVERHEAD
         self._limit_messages(min(announced, self._longest_possible))
-        return self._subscribe()
+        self._keep_alive = limits.server_keep_alive or _KEEP_ALIVE_SECONDS
+        self._subscribe_at, self._ping_at = clock(), clock() + self._keep_alive
 
-    def _on_subscribe(self, *arguments: Any) -> None:
-        if (reason := arguments[3][0]).is_failure:
-            self._warn("the broker refuses the subscription, which will be tried again: %s", reason)
+    def _on_subscribed(self, reason: mqtt5.SubAckReasonCode) -> None:
+        if reason.value >= _FAILURE:
+            text = "the broker refuses the subscription, which will be tried again: %s"
+            self._warn(text, _in_words(reason))
             self._subscribe_at = self._next_attempt()
         else:
             log.info("connected to the broker")
@@ -259,29 +276,20 @@ class Connection:
             self.node.counts["connections"] += 1
             self.node.sender.start_over()
 
-    def _on_disconnect(self, *arguments: Any) -> None:
-        self.is_up = False
-        if (reason := arguments[3]).is_failure:
-            self._warn("lost the broker: %s", reason)
-        if reason in ("Packet too large", "Protocol error") and self._unacknowledged:
+    def _on_disconnected(self, reason: mqtt5.DisconnectReasonCode) -> None:
+        if reason.name in ("PACKET_TOO_LARGE", "PROTOCOL_ERROR") and self._unacknowledged:
             # Mosquitto's message_size_limit is not announced. PUBACKs come in order, so the
             # message at fault is the first without one.
             _, message = next(iter(self._unacknowledged.values()))
             if message[1] in RECORD_SIZES and len(message) > self._longest_taken:
                 self._longest_possible = len(message) - 1
+        raise LinkError(_in_words(reason))
 
-    def _on_publish(self, *arguments: Any) -> None:
-        packet_id, reason = arguments[2:4]
-        self._packets += 1
-        sensor, message = self._unacknowledged.pop(packet_id, (b"", b""))
-        if reason.is_failure:
+    def _on_published(self, answer: mqtt5.PubAckPacket) -> None:
+        sensor, message = self._unacknowledged.pop(answer.packet_id, (b"", b""))
+        if answer.reason_code.value >= _FAILURE:
             self.node.counts["refused by the broker"] += 1
-            self._warn("the broker refuses a message: %s", reason, sensor=sensor)
+            text = "the broker refuses a message: %s"
+            self._warn(text, _in_words(answer.reason_code), sensor=sensor)
         else:
             self._longest_taken = max(self._longest_taken, len(message))
-
-    def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
-        self._packets += 1
-        named = _SENSOR.fullmatch(message.topic)
-        sensor = bytes.fromhex(named[1]) if named else b""
-        self.node.receive(sensor, bytes(message.payload), clock())

@@ -1,26 +1,23 @@
 """A gateway, or any number of sensors: their peers, their timers and their batches. No I/O."""
 
-import heapq
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from ..kem import KEM
+from . import symmetric
 from .fleet import Fleet, Sensor
-from .kems import Kems, KeyPair, LocalKems
+from .kem_work import BATCH, KemWork
+from .kems import Kems, LocalKems
 from .policy import NEVER, Policy
 from .receiving import Receiver
 from .reports import Drop, Reports
-from .roles import Holder, Maker, Peer, Record
+from .roles import Checked, Holder, Maker, Peer, Record
 from .sending import Sender
-from .wire import Link, Type
-
-P = TypeVar("P", bound=Peer)
-_BATCH = 8192
-_RETRY_SECONDS = 60
+from .timers import Timers
+from .wire import Type, tagged_sizes
 
 
 class Node:
@@ -44,6 +41,9 @@ class Node:
         self.fleet, self.scheme, self.is_gateway = fleet, fleet.scheme, is_gateway
         self.policy, self.random = policy or Policy(), random
         self.outbox: deque[tuple[bytes, bytes]] = deque()
+        self.unprotected: list[tuple[bytes, bytes, bytes]] = []
+        """Sensor, key and message. Each public method ends by moving them to the outbox."""
+        self.tagged_sizes = tagged_sizes(fleet.scheme)
         self.reports = Reports()
         self.counts = self.reports.counts
         self.sender = Sender(self._seal, random, self.reports)
@@ -56,15 +56,13 @@ class Node:
         self.to_encapsulate: dict[Maker, None] = {}
         self.to_decapsulate: dict[Holder, None] = {}
         self.to_offer: dict[Holder, None] = {}
-        self._kems = kems or LocalKems(KEM(fleet.scheme), random)
+        kems = kems or LocalKems(KEM(fleet.scheme), random)
+        rotate_at = now if is_gateway and fleet.mode == 2 else NEVER
+        self.kem_work = KemWork(self, kems, self._advance, self._all_peers, rotate_at)
+        self.timers = Timers(self.policy.starts_per_second)
         self._role = Maker if is_gateway == (fleet.mode == 1) else Holder
         self._peers: dict[bytes, tuple[Peer, ...]] = {}  # Under the psk, and the previous psk.
         self._sensors: dict[bytes, Sensor] = {}
-        self._timers: list[tuple[float, int, Peer]] = []
-        self._order = itertools.count()
-        self._shared_key: KeyPair | None = None
-        self._rotate_at = now if is_gateway and fleet.mode == 2 else NEVER
-        self._retire_at = NEVER
         self.provision(fleet, now)
 
     def provision(self, fleet: Fleet, now: float) -> None:
@@ -72,35 +70,27 @@ class Node:
         if replace(fleet, sensors=[]) != replace(self.fleet, sensors=[]):
             raise ValueError("the gateway, mode and scheme of a running fleet cannot change")
         before, self._peers = self._peers, {}
-        delays = itertools.count(0, 1 / self.policy.starts_per_second)
-        for sensor in fleet.sensors:
-            known = {}
-            if old := self._sensors.get(sensor.id):
-                known = dict(zip((old.psk, old.previous_psk), before[sensor.id], strict=False))
-            peers = [known.get(sensor.psk) or self._greet(sensor, sensor.psk, now + next(delays))]
-            if peers[0].current:
-                self._retire_previous_psk(sensor)
-            elif (previous := sensor.previous_psk) and sensor not in self._retired:
-                peers.append(known.get(previous) or self._greet(sensor, previous, peers[0].wake))
-            self._peers[sensor.id] = tuple(peers)
+        for first in range(0, len(fleet.sensors), BATCH):
+            self._provision(fleet.sensors[first : first + BATCH], before, now)
+        for sensor, peers in before.items():
+            self._forget(set(peers) - set(self._peers.get(sensor, ())))
         self.fleet, self._sensors = fleet, {sensor.id: sensor for sensor in fleet.sensors}
-        self._timers = [timer for timer in self._timers if self._is_live(timer[2])]
-        heapq.heapify(self._timers)
         self.sender.keep_only(self._peers.__contains__)
         self._receiver.keep_only(self._peers.__contains__)
 
     def receive(self, sensor: bytes, message: bytes, now: float) -> None:
-        reason = Drop.UNKNOWN_SENSOR
-        for peer in self._peers.get(sensor, ()):
-            if (drop := peer.receive(message, now)) is None:
-                return self._advance(peer, now)
-            if reason in (Drop.UNKNOWN_SENSOR, Drop.UNKNOWN_KEY):
-                reason = drop
-        if reason is Drop.UNKNOWN_KEY and message[1] == Type.READING:
-            for peer in () if self.has_key(sensor, now) else self._peers[sensor]:
-                peer.hurry(now)
-                self._advance(peer, now)
-        return self.reports.drop(sensor, reason, now)
+        self.receive_many([(sensor, message)], now)
+
+    def receive_many(self, messages: Sequence[tuple[bytes, bytes]], now: float) -> None:
+        """Like `receive` for each in turn, but faster: all are verified and decrypted together."""
+        keys = [
+            peers[0].likely_key(message) if (peers := self._peers.get(sensor)) else b""
+            for sensor, message in messages
+        ]
+        results = symmetric.check(keys, [message for _, message in messages], self.is_gateway)
+        for (sensor, message), key, result in zip(messages, keys, results, strict=True):
+            self._receive(sensor, message, (key, result), now)
+        self._post()
 
     def send(self, sensor: bytes, payload: bytes, now: float, acknowledged: bool = True) -> bool:
         """Takes a payload, unless `can_send` is false: then try again later.
@@ -111,9 +101,10 @@ class Node:
         if not 0 < len(payload) <= (largest := self.sender.largest_payload):
             raise ValueError(f"expected 1 to {largest} bytes, got {len(payload)}")
         if self.is_gateway or not acknowledged:
-            return self._seal(sensor, Type.DATA, payload, now)
-        if is_taken := self.can_send(sensor, now):
+            is_taken = self._seal(sensor, Type.DATA, bytes(payload), now)
+        elif is_taken := self.can_send(sensor, now):
             self.sender.add(sensor, payload, now)
+        self._post()
         return is_taken
 
     def can_send(self, sensor: bytes, now: float) -> bool:
@@ -128,32 +119,31 @@ class Node:
     def has_key(self, sensor: bytes, now: float) -> bool:
         return any(peer.usable(now) for peer in self._peers.get(sensor, ()))
 
-    def work(self, now: float, timers: int = _BATCH) -> bool:
+    def work(self, now: float, timers: int = BATCH) -> bool:
         """Does a bounded amount of what is due, and says whether more is waiting.
 
         Up to `timers` peers start or repeat something: give few while the link is busy.
         If the KEM fails, this raises and loses nothing: call it again later.
         """
         self.work_without_kem(now, timers)
-        self._encapsulate(now)
-        self._decapsulate(now)
-        self._tend_shared_key(now)
-        self._offer(now)
+        try:
+            self.kem_work.advance(now)
+        finally:
+            self._post()
         queued = self.to_encapsulate or self.to_decapsulate or self.to_offer
-        return bool(queued or (self._timers and self._timers[0][0] <= now))
+        return bool(queued and not self.kem_work.is_waiting) or self.timers.are_due(now)
 
-    def work_without_kem(self, now: float, timers: int = _BATCH) -> None:
+    def work_without_kem(self, now: float, timers: int = BATCH) -> None:
         """The part of `work` that cannot fail. It keeps readings flowing under the keys in hand."""
-        for _ in range(timers):
-            if not self._timers or self._timers[0][0] > now:
-                break
-            due, _, peer = heapq.heappop(self._timers)
-            if due == peer.wake and self._is_live(peer):
-                peer.wake = NEVER
-                self._advance(peer, now)
+        for peer in itertools.islice(self.timers.take(now), timers):
+            before = self._begun()
+            self._advance(peer, now)
+            if self._begun() > before:
+                self.timers.started(peer, now)
         self._receiver.work(now)
         self.sender.work(now)
         self.reports.tick(now)
+        self._post()
 
     def opened(self, sensor: bytes, record: Record, now: float) -> None:
         """For peers: a record has verified."""
@@ -168,7 +158,9 @@ class Node:
         """For peers: a handshake has finished. Under a new psk, that retires the previous one."""
         self.counts["refreshes"] += 1
         self.sender.start_over(peer.sensor)
-        if peer is self._peers[peer.sensor][0]:
+        self.timers.answered(peer)
+        if peer is (peers := self._peers[peer.sensor])[0]:
+            self._forget(peers[1:])
             self._peers[peer.sensor] = (peer,)
             self._retire_previous_psk(self._sensors[peer.sensor])
 
@@ -184,71 +176,58 @@ class Node:
                 return True
         return False
 
-    def _greet(self, sensor: Sensor, psk: bytes, when: float) -> Peer:
-        peer = self._role(self, sensor.id, Link(self.fleet, sensor.id, psk))
-        self._schedule(peer, when)
-        return peer
+    def _provision(
+        self, sensors: list[Sensor], before: dict[bytes, tuple[Peer, ...]], now: float
+    ) -> None:
+        """Each peer is the one from `before` that has its psk, or else a new one."""
+        wanted: list[tuple[bytes, bytes, Peer | None]] = []
+        for sensor in sensors:
+            known = {}
+            if old := self._sensors.get(sensor.id):
+                known = dict(zip((old.psk, old.previous_psk), before[sensor.id], strict=False))
+            wanted.append((sensor.id, sensor.psk, kept := known.get(sensor.psk)))
+            if kept and kept.current:
+                self._retire_previous_psk(sensor)
+            elif (previous := sensor.previous_psk) and sensor not in self._retired:
+                wanted.append((sensor.id, previous, known.get(previous)))
+        ids, psks, kept_peers = zip(*wanted, strict=True)
+        links = symmetric.links(self.fleet, ids, psks)
+        for id, link, peer in zip(ids, links, kept_peers, strict=True):
+            if peer is None:
+                self.timers.set(peer := self._role(self, id, link), now)
+            self._peers[id] = (*self._peers.get(id, ()), peer)
 
-    def _is_live(self, peer: Peer) -> bool:
-        return peer in self._peers.get(peer.sensor, ())
+    def _forget(self, peers: Iterable[Peer]) -> None:
+        for peer in peers:
+            self.timers.set(peer, NEVER)
+            peer.erase()
 
-    def _schedule(self, peer: Peer, when: float) -> None:
-        if when < peer.wake:
-            peer.wake = when
-            heapq.heappush(self._timers, (when, next(self._order), peer))
+    def _receive(self, sensor: bytes, message: bytes, checked: Checked, now: float) -> None:
+        reason = Drop.UNKNOWN_SENSOR
+        for peer in self._peers.get(sensor, ()):
+            if (drop := peer.receive(message, checked, now)) is None:
+                return self._advance(peer, now)
+            if reason in (Drop.UNKNOWN_SENSOR, Drop.UNKNOWN_KEY):
+                reason = drop
+        if reason is Drop.UNKNOWN_KEY and message[1] == Type.READING:
+            for peer in () if self.has_key(sensor, now) else self._peers[sensor]:
+                peer.hurry(now)
+                self._advance(peer, now)
+        return self.reports.drop(sensor, reason, now)
+
+    def _begun(self) -> int:
+        """Grows when a peer sends something, or joins a queue in order to."""
+        return len(self.unprotected) + len(self.to_encapsulate) + len(self.to_offer)
+
+    def _all_peers(self) -> Iterable[Peer]:
+        return itertools.chain.from_iterable(self._peers.values())
 
     def _advance(self, peer: Peer, now: float) -> None:
-        self._schedule(peer, peer.advance(now))
+        self.timers.set(peer, peer.advance(now))
 
-    def _front(self, queue: dict[P, None]) -> list[P]:
-        front = list(itertools.islice(queue, _BATCH))
-        for peer in front:
-            if not self._is_live(peer):
-                del queue[peer]
-        return [peer for peer in front if peer in queue]
-
-    def _encapsulate(self, now: float) -> None:
-        if makers := self._front(self.to_encapsulate):
-            results = self._kems.encapsulate([m.offer.public_key for m in makers if m.offer])
-            for maker, result in zip(makers, results, strict=True):
-                del self.to_encapsulate[maker]
-                maker.encapsulated(result, now)
-                self._advance(maker, now)
-            self.counts["invalid keys"] += results.count(None)
-
-    def _decapsulate(self, now: float) -> None:
-        if holders := self._front(self.to_decapsulate):
-            handles = [holder.offer.secret for holder in holders if holder.offer]
-            secrets = self._kems.decapsulate(handles, [holder.ciphertext for holder in holders])
-            if None in secrets and self._shared_key and not self._kems.works(self._shared_key[1]):
-                self.reports.warn(now, "the gateway's key pair was disabled or destroyed")
-                self._shared_key, self._rotate_at = None, now
-            for holder, secret in zip(holders, secrets, strict=True):
-                del self.to_decapsulate[holder]
-                holder.decapsulated(secret, now)
-                self._advance(holder, now)
-            self.counts["refused ciphertexts"] += secrets.count(None)
-
-    def _offer(self, now: float) -> None:
-        if holders := self._front(self.to_offer):
-            shared = self._shared_key
-            pairs = [shared] * len(holders) if shared else self._kems.new_keys(len(holders))
-            for holder, pair in zip(holders, pairs, strict=True):
-                del self.to_offer[holder]
-                holder.open_offer(*pair, now)
-                self._advance(holder, now)
-
-    def _tend_shared_key(self, now: float) -> None:
-        """A failure is tried again later, and meanwhile the key in hand goes on serving."""
-        if now >= self._rotate_at:
-            self._rotate_at = now + _RETRY_SECONDS * bool(self._shared_key)
-            (self._shared_key,) = self._kems.new_keys(1)
-            self._rotate_at = now + self.policy.rotate_seconds
-            self._retire_at = now + self.policy.retire_seconds
-            for peer in itertools.chain.from_iterable(self._peers.values()):
-                if isinstance(peer, Holder):
-                    peer.replace_offer(now)
-        if self._shared_key and now >= self._retire_at and not self.to_decapsulate:
-            self._retire_at = now + _RETRY_SECONDS
-            self._kems.destroy_before(self._shared_key[1])
-            self._retire_at = NEVER
+    def _post(self) -> None:
+        if self.unprotected:
+            sensors, keys, messages = zip(*self.unprotected, strict=True)
+            protected = symmetric.protect(keys, messages, not self.is_gateway)
+            self.unprotected.clear()
+            self.outbox.extend(zip(sensors, protected, strict=True))

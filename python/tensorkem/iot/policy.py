@@ -10,6 +10,8 @@ REPLY_GAP = 1.0
 OLD_EPOCH_GRACE = 60.0
 NEVER = float("inf")
 
+MOST_UNANSWERED = 500
+"""Handshakes that a node has started: half of a broker's usual queue."""
 MOST_HELD = 1024
 """Readings that a sensor keeps until their receipt."""
 MOST_IN_FLIGHT = 500
@@ -30,8 +32,8 @@ class Policy:
     rotate_seconds: float = 86_400
     """Of the gateway's own key pair, in mode 2."""
     retire_seconds: float = 3600
-    starts_per_second: float = 500
-    """How fast a node that has started greets its peers: about what one MQTT link carries."""
+    starts_per_second: float = 2000
+    """How fast a node greets peers that stay silent. Those that answer make room at once."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.refresh_seconds < self.expiry_seconds:
@@ -45,6 +47,10 @@ def jittered(seconds: float) -> float:
     return seconds * (1 + random.random() / 4)
 
 
+def pause_after(repeats: int) -> float:
+    return jittered(min(FIRST_REPEAT * 2.0 ** min(repeats, 16), LONGEST_REPEAT))
+
+
 class Repeat:
     """A message that is sent again and again, ever more rarely."""
 
@@ -54,7 +60,6 @@ class Repeat:
         self.message, self.due, self.sent = message, now, 0
 
     def take(self, now: float) -> bytes:
-        pause = min(FIRST_REPEAT * 2.0 ** min(self.sent, 16), LONGEST_REPEAT)
-        self.due = now + jittered(pause)
+        self.due = now + pause_after(self.sent)
         self.sent += 1
         return self.message

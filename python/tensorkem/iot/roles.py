@@ -2,50 +2,40 @@
 
 import hmac
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from ..registry import Scheme
-from . import policy
+from . import policy, symmetric
 from .policy import NEVER, Policy, Repeat
 from .reports import Drop
 from .wire import (
     ASK_BYTES,
     DATA_OVERHEAD,
     HEADER_BYTES,
+    KEY_START,
     NONCE_BYTES,
+    OFFER_START,
+    RECORD_HEADER_BYTES,
     RECORD_SIZES,
     TAG_BYTES,
     VERSION,
     Epoch,
-    Link,
     Type,
     header,
 )
 
 _NO_ASK = bytes(ASK_BYTES)
-_OFFER_START = HEADER_BYTES + 1 + ASK_BYTES
-_KEY_START = HEADER_BYTES + NONCE_BYTES
+
+Checked = tuple[bytes, bytes | None]
+"""A key, and what `symmetric.check` made of a message under it."""
 
 
 class Offer(NamedTuple):
     epoch: bytes
     nonce: bytes
     public_key: bytes
-    urgent: bool = False
-    secret: Any = None
+    secret: Any
     """The holder's handle on the secret key."""
-
-
-class _Agreed(NamedTuple):
-    """What an epoch's keys derive from. A maker keeps only this until the ACK comes."""
-
-    number: bytes
-    nonce: bytes
-    transcript: bytes
-    secret: bytes
-    born: float
 
 
 class Record(NamedTuple):
@@ -59,11 +49,11 @@ class Record(NamedTuple):
 class Host(Protocol):
     """What a peer needs of the node that it belongs to."""
 
-    scheme: Scheme
+    tagged_sizes: dict[int, int]
     is_gateway: bool
     policy: Policy
     random: Callable[[int], bytes]
-    outbox: deque[tuple[bytes, bytes]]
+    unprotected: list[tuple[bytes, bytes, bytes]]
     to_encapsulate: dict["Maker", None]
     to_decapsulate: dict["Holder", None]
     to_offer: dict["Holder", None]
@@ -77,7 +67,7 @@ class Peer(ABC):
 
     __slots__ = ("_older", "_replied", "current", "link", "node", "sensor", "wake")
 
-    def __init__(self, node: Host, sensor: bytes, link: Link) -> None:
+    def __init__(self, node: Host, sensor: bytes, link: bytes) -> None:
         self.node, self.sensor, self.link = node, sensor, link
         self.current: Epoch | None = None
         self.wake = NEVER
@@ -93,31 +83,50 @@ class Peer(ABC):
         """What it repeats while it has no key."""
 
     @abstractmethod
-    def _handshake(self, kind: int, message: bytes, now: float) -> Drop | None: ...
+    def _handshake(self, message: bytes, checked: Checked, now: float) -> Drop | None: ...
 
-    def receive(self, message: bytes, now: float) -> Drop | None:
+    def likely_key(self, message: bytes) -> bytes:
+        """So that the node can check many messages together. Empty if none is worth a try."""
+        if len(message) < DATA_OVERHEAD:
+            return b""
+        if message[1] not in RECORD_SIZES:
+            return self.link if len(message) == self.node.tagged_sizes.get(message[1]) else b""
+        for epoch in self._readable():
+            if epoch.number == message[2:HEADER_BYTES]:
+                return epoch.material
+        return b""
+
+    def receive(self, message: bytes, checked: Checked, now: float) -> Drop | None:
         """None if the message was well formed, authentic and, for a record, new."""
         if len(message) < DATA_OVERHEAD or message[0] != VERSION:
             return Drop.MALFORMED
         if (kind := message[1]) not in RECORD_SIZES:
-            return self._handshake(kind, message, now)
+            return self._handshake(message, checked, now)
         own_kind = Type.RECEIPT if self.node.is_gateway else Type.READING
         if kind == own_kind or len(message) not in RECORD_SIZES[kind]:
             return Drop.MALFORMED
-        drop = Drop.UNKNOWN_KEY
+        drop, seq = Drop.UNKNOWN_KEY, int.from_bytes(message[HEADER_BYTES:RECORD_HEADER_BYTES])
         for epoch in self._readable():
             if epoch.number != message[2:HEADER_BYTES] or now >= epoch.dies:
                 continue
-            before = epoch.received
-            if (plaintext := epoch.open(message)) is None:
-                drop = Drop.FORGED if epoch.is_new(message) else Drop.REPEATED
-                continue
-            if not before:
-                self._first_heard(epoch, now)
-            skipped = epoch.received - before - 1
-            self.node.opened(self.sensor, Record(kind, plaintext, epoch.born, skipped), now)
-            return None
+            if not epoch.is_new(seq):
+                drop = Drop.REPEATED
+            elif (opened := self._check(epoch.material, message, checked)) is None:
+                drop = Drop.FORGED
+            else:
+                before = epoch.received
+                epoch.mark(seq)
+                if not before:
+                    self._first_heard(epoch, now)
+                skipped = epoch.received - before - 1
+                record = Record(kind, opened[RECORD_HEADER_BYTES:], epoch.born, skipped)
+                self.node.opened(self.sensor, record, now)
+                return None
         return drop
+
+    def erase(self) -> None:
+        """Its psk is revoked. Timers may go on naming it, so it lets go of its keys."""
+        self.link, self.current, self._older = b"", None, ()
 
     def hurry(self, now: float) -> None:
         """The sensor is awake, and does not know that this end has lost their key."""
@@ -131,7 +140,7 @@ class Peer(ABC):
     def send_record(self, kind: Type, plaintext: bytes, now: float) -> bool:
         if self.current is None or not self.usable(now):
             return False
-        self._send(self.current.seal(kind, plaintext))
+        self._send(self.current.next_header(kind) + plaintext, self.current.material)
         return True
 
     def _used(self) -> int:
@@ -165,20 +174,18 @@ class Peer(ABC):
         epochs = self._readable()
         return min([epoch.dies for epoch in epochs]) if epochs else NEVER
 
-    def _agree(self, offer: Offer, ciphertext: bytes, secret: bytes, now: float) -> _Agreed:
-        transcript = self.link.transcript(offer.epoch, offer.nonce, offer.public_key, ciphertext)
-        return _Agreed(offer.epoch, offer.nonce, transcript, secret, now)
+    def _epoch(self, key: bytes, material: bytes, born: float) -> Epoch:
+        return Epoch(key, material, born, born + self.node.policy.expiry_seconds)
 
-    def _derive(self, agreed: _Agreed) -> Epoch:
-        number, nonce, transcript, secret, born = agreed
-        material, node = self.link.material(transcript, secret), self.node
-        dies = born + node.policy.expiry_seconds
-        return Epoch(number, nonce, material, not node.is_gateway, born, dies)
+    def _check(self, key: bytes, message: bytes, checked: Checked) -> bytes | None:
+        if key is checked[0]:
+            return checked[1]
+        return symmetric.check([key], [message], self.node.is_gateway)[0]
 
-    def _fault(self, message: bytes, body_bytes: int) -> Drop | None:
-        if len(message) != body_bytes + TAG_BYTES:
+    def _fault(self, message: bytes, checked: Checked) -> Drop | None:
+        if len(message) != self.node.tagged_sizes[message[1]]:
             return Drop.MALFORMED
-        return None if self.link.is_authentic(message) else Drop.WRONG_PSK
+        return None if self._check(self.link, message, checked) else Drop.WRONG_PSK
 
     def _may_reply(self, kind: Type, now: float) -> bool:
         """To a message of this type."""
@@ -188,51 +195,73 @@ class Peer(ABC):
         self._replied[kind] = now
         return True
 
-    def _repeat(self, repeat: Repeat | None, now: float) -> float:
+    def _repeat(self, repeat: Repeat | None, now: float, key: bytes = b"") -> float:
         if repeat is None:
             return NEVER
         if repeat.due <= now:
-            self._send(repeat.take(now))
+            self._send(repeat.take(now), key)
         return repeat.due
 
-    def _send(self, message: bytes) -> None:
-        self.node.outbox.append((self.sensor, message))
+    def _send(self, message: bytes, key: bytes = b"") -> None:
+        """The node will tag or encrypt it under `key`, if there is one."""
+        self.node.unprotected.append((self.sensor, key, message))
 
 
 class Maker(Peer):
-    """Encapsulates, and decides when."""
+    """Encapsulates, and decides when. A pending KEY costs no object but its bytes."""
 
-    __slots__ = ("_ask", "_key", "_pending", "offer")
+    __slots__ = (
+        "_ask",
+        "_born",
+        "_is_urgent",
+        "_key",
+        "_key_due",
+        "_keys_sent",
+        "_material",
+        "offer",
+    )
 
-    def __init__(self, node: Host, sensor: bytes, link: Link) -> None:
+    def __init__(self, node: Host, sensor: bytes, link: bytes) -> None:
         super().__init__(node, sensor, link)
-        self.offer: Offer | None = None
-        self._pending: _Agreed | None = None
-        self._key: Repeat | None = None
+        self.offer = b""
+        """The latest OFFER."""
+        self._is_urgent = False
         self._ask: Repeat | None = None
+        self._key = self._material = b""  # Of the pending handshake.
+        self._born = self._key_due = NEVER
+        self._keys_sent = 0
 
     def advance(self, now: float) -> float:
         wake = self._erase_expired(now)
         if self._key:
-            if self._key.sent >= policy.KEYS_BEFORE_ASK and self._key.due <= now:
-                self._start_asking(now)
-            wake = min(wake, self._repeat(self._key, now))
-        elif self.current and not (self._is_due(now) or (self.offer and self.offer.urgent)):
+            if self._key_due <= now:
+                self._repeat_key(now)
+            wake = min(wake, self._key_due)
+        elif self.current and not (self._is_due(now) or (self.offer and self._is_urgent)):
             wake = min(wake, self.current.born + self.node.policy.refresh_seconds)
         elif self.offer:
             self._ask = None
             self.node.to_encapsulate[self] = None
         else:
             self._start_asking(now)
-        return min(wake, self._repeat(self._ask, now))
+        return min(wake, self._repeat(self._ask, now, self.link))
 
-    def encapsulated(self, result: tuple[bytes, bytes] | None, now: float) -> None:
-        """None says that the offer's key was invalid."""
-        offer, self.offer = self.offer, None
-        if offer and result:
-            self._pending = self._agree(offer, *result, now)
-            body = header(Type.KEY, offer.epoch) + offer.nonce + result[0]
-            self._key = Repeat(self.link.tagged(body), now)
+    def sent_key(self, key: bytes, material: bytes, now: float, again: float) -> None:
+        """The node has answered the offer, and will call `advance` at the time `again`."""
+        self.offer, self._key, self._material = b"", key, material
+        self._born, self._key_due, self._keys_sent = now, again, 1
+
+    def erase(self) -> None:
+        super().erase()
+        self.node.to_encapsulate.pop(self, None)
+        self._material = b""
+
+    def _repeat_key(self, now: float) -> None:
+        if self._keys_sent >= policy.KEYS_BEFORE_ASK:
+            self._start_asking(now)
+        self._send(self._key)
+        self._key_due = now + policy.pause_after(self._keys_sent)
+        self._keys_sent += 1
 
     def _greeting(self) -> Repeat | None:
         return self._ask
@@ -243,35 +272,33 @@ class Maker(Peer):
 
     def _start_asking(self, now: float) -> None:
         if self._ask is None:
-            body = header(Type.ASK, bytes(4)) + self.node.random(ASK_BYTES)
-            self._ask = Repeat(self.link.tagged(body), now)
+            self._ask = Repeat(header(Type.ASK, bytes(4)) + self.node.random(ASK_BYTES), now)
             if not self._may_reply(Type.OFFER, now):
                 self._ask.due += policy.REPLY_GAP
 
-    def _handshake(self, kind: int, message: bytes, now: float) -> Drop | None:
-        if kind == Type.ACK:
+    def _handshake(self, message: bytes, checked: Checked, now: float) -> Drop | None:
+        if message[1] == Type.ACK:
             return self._acknowledged(message, now)
-        size = _OFFER_START + NONCE_BYTES + self.node.scheme.public_key_bytes
-        if drop := self._fault(message, size) if kind == Type.OFFER else Drop.MALFORMED:
+        if drop := self._fault(message, checked) if message[1] == Type.OFFER else Drop.MALFORMED:
             return drop
-        offered = message[_OFFER_START:size]
-        nonce, public_key = offered[:NONCE_BYTES], offered[NONCE_BYTES:]
-        if any(epoch and epoch.nonce == nonce for epoch in (self._pending, *self._readable())):
+        nonce = message[OFFER_START : OFFER_START + NONCE_BYTES]
+        if nonce == self._key[HEADER_BYTES:KEY_START]:
             return None
-        asked = self._ask and self._ask.message[HEADER_BYTES:-TAG_BYTES]
-        if self._pending and message[HEADER_BYTES + 1 : _OFFER_START] != asked:
+        if any(epoch.nonce == nonce for epoch in self._readable()):
+            return None
+        asked = self._ask and self._ask.message[HEADER_BYTES:]
+        if self._key and message[HEADER_BYTES + 1 : OFFER_START] != asked:
             self._start_asking(now)
             return None
-        urgent = bool(message[HEADER_BYTES] or self._pending)
-        self.offer = Offer(message[2:HEADER_BYTES], nonce, public_key, urgent)
-        self._pending = self._key = None
+        self.offer, self._is_urgent = message, bool(message[HEADER_BYTES] or self._key)
+        self._key = self._material = b""
         return None
 
     def _acknowledged(self, message: bytes, now: float) -> Drop | None:
-        pending = self._pending and self._derive(self._pending)
+        pending = self._key and self._epoch(self._key, self._material, self._born)
         if pending and hmac.compare_digest(pending.ack(), message):
             self._switch(pending)
-            self._pending = self._key = self._ask = None
+            self._key, self._material, self._ask = b"", b"", None
             self.send_record(Type.DATA, b"", now)
         elif self.current and hmac.compare_digest(self.current.ack(), message):
             if self._may_reply(Type.ACK, now):
@@ -295,7 +322,7 @@ class Holder(Peer):
         "offer",
     )
 
-    def __init__(self, node: Host, sensor: bytes, link: Link) -> None:
+    def __init__(self, node: Host, sensor: bytes, link: bytes) -> None:
         super().__init__(node, sensor, link)
         self.offer: Offer | None = None
         self._next_epoch = int.from_bytes(node.random(4))
@@ -315,17 +342,16 @@ class Holder(Peer):
                 self._send_offer(self._echo, now)
         if not self._worn(now):
             self._offering = None
-        return min(wake, self._repeat(self._offering, now), self._repeat(self._ack, now))
+        wake = min(wake, self._repeat(self._offering, now, self.link))
+        return min(wake, self._repeat(self._ack, now))
 
     @property
     def ciphertext(self) -> bytes:
-        return self._arrived[_KEY_START:-TAG_BYTES]
+        return self._arrived[KEY_START:-TAG_BYTES]
 
     def open_offer(self, public_key: bytes, secret: Any, now: float) -> None:
         epoch, self._next_epoch = self._next_epoch, (self._next_epoch + 1) % 2**32
-        self.offer = Offer(
-            epoch.to_bytes(4), self.node.random(NONCE_BYTES), public_key, False, secret
-        )
+        self.offer = Offer(epoch.to_bytes(4), self.node.random(NONCE_BYTES), public_key, secret)
         self._send_offer(self._echo, now)
 
     def replace_offer(self, now: float) -> None:
@@ -334,14 +360,20 @@ class Holder(Peer):
             self.offer = self._offering = None
             self._send_offer(_NO_ASK, now)
 
-    def decapsulated(self, secret: bytes | None, now: float) -> None:
+    def decapsulated(self, material: bytes | None, now: float) -> None:
         """None says that the ciphertext was refused, or that the secret key is gone."""
-        if self.offer and secret:
-            epoch = self._derive(self._agree(self.offer, self.ciphertext, secret, now))
+        if material:
+            epoch = self._epoch(self._arrived, material, now)
             self._unconfirmed = (epoch, *self._unconfirmed[:1])
             self._last_key, self._ack = self._arrived[-TAG_BYTES:], Repeat(epoch.ack(), now)
         self.offer = self._offering = None
         self._arrived, self._echo = b"", _NO_ASK
+
+    def erase(self) -> None:
+        super().erase()
+        self.node.to_decapsulate.pop(self, None)
+        self.node.to_offer.pop(self, None)
+        self.offer, self._unconfirmed = None, ()
 
     def _greeting(self) -> Repeat | None:
         return self._offering
@@ -353,8 +385,8 @@ class Holder(Peer):
             return
         urgent = self._worn(now)
         body = header(Type.OFFER, self.offer.epoch) + bytes([urgent]) + echo + self.offer.nonce
-        repeat = Repeat(self.link.tagged(body + self.offer.public_key), now)
-        self._send(repeat.take(now))
+        repeat = Repeat(body + self.offer.public_key, now)
+        self._send(repeat.take(now), self.link)
         self._offering = repeat if urgent else None
 
     def _readable(self) -> tuple[Epoch, ...]:
@@ -371,15 +403,17 @@ class Holder(Peer):
         if not (newer or self._arrived):
             self._send_offer(_NO_ASK, now)
 
-    def _handshake(self, kind: int, message: bytes, now: float) -> Drop | None:
-        if kind == Type.ASK:
-            if drop := self._fault(message, HEADER_BYTES + ASK_BYTES):
-                return drop
-            echo = message[HEADER_BYTES:-TAG_BYTES]
-        elif kind == Type.KEY:
-            if drop := self._fault(message, _KEY_START + self.node.scheme.ciphertext_bytes):
-                return drop
-            if self.offer and message[2:_KEY_START] == self.offer.epoch + self.offer.nonce:
+    def _handshake(self, message: bytes, checked: Checked, now: float) -> Drop | None:
+        kind = message[1]
+        if (
+            drop := self._fault(message, checked)
+            if kind in (Type.ASK, Type.KEY)
+            else Drop.MALFORMED
+        ):
+            return drop
+        echo = message[HEADER_BYTES:-TAG_BYTES] if kind == Type.ASK else _NO_ASK
+        if kind == Type.KEY:
+            if self.offer and message[2:KEY_START] == self.offer.epoch + self.offer.nonce:
                 self._arrived = self._arrived or message
                 self.node.to_decapsulate[self] = None
                 return None
@@ -388,9 +422,6 @@ class Holder(Peer):
                 if accepted and self._may_reply(Type.KEY, now):
                     self._send(accepted.ack())
                 return None
-            echo = _NO_ASK
-        else:
-            return Drop.MALFORMED
         # Counted by the type received: a stale KEY must not use up the reply that an ASK needs.
         if not self._arrived and self._may_reply(Type(kind), now):
             self._send_offer(echo, now)

@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from . import policy
@@ -34,7 +34,7 @@ class Sender:
         self.unacknowledged = 0
         self.largest_payload = LARGEST_PAYLOAD
         self._streams: dict[bytes, _Stream] = {}
-        self._ready: dict[_Stream, None] = {}  # A queue without repeats.
+        self._ready: OrderedDict[_Stream, None] = OrderedDict()  # A queue without repeats.
         self._timers: list[tuple[float, int, _Stream]] = []
         self._order = itertools.count()
         self._in_flight = 0
@@ -111,8 +111,7 @@ class Sender:
 
     def _send_ready(self, now: float) -> None:
         while self._ready and self._in_flight < policy.MOST_IN_FLIGHT:
-            stream = next(iter(self._ready))
-            del self._ready[stream]
+            stream, _ = self._ready.popitem(last=False)
             if stream.in_flight or stream.timer == NEVER:
                 self._fill_window(stream, now)
 

@@ -1,23 +1,21 @@
-"""The messages, and the keys that protect them."""
+"""The messages' layouts, and the counters of an epoch."""
 
-import hashlib
-import hmac
 import struct
 from collections.abc import Callable
 from enum import IntEnum
 
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-
-from .fleet import Fleet
+from ..registry import Scheme
 
 VERSION = 1
 HEADER_BYTES = 6
+RECORD_HEADER_BYTES = 10
 TAG_BYTES = 32
 NONCE_BYTES = 32
 ASK_BYTES = 16
+OFFER_START = HEADER_BYTES + 1 + ASK_BYTES
+"""Of its nonce, which the public key follows."""
+KEY_START = HEADER_BYTES + NONCE_BYTES
+"""Of its ciphertext."""
 DATA_OVERHEAD = 26
 LARGEST_PAYLOAD = 16 << 10
 READING_FIELDS = struct.Struct(">8sQH")
@@ -26,10 +24,8 @@ RECEIPT_FIELDS = struct.Struct(">8sQH?")
 """stream, next, window, gap"""
 STREAM_BYTES = 8
 READING_OVERHEAD = DATA_OVERHEAD + READING_FIELDS.size
-_DATA_HEADER_BYTES = 10
 _RECEIPT_BYTES = DATA_OVERHEAD + RECEIPT_FIELDS.size
 _WINDOW = 64
-_HASH = SHA256()
 
 
 class Type(IntEnum):
@@ -53,93 +49,49 @@ RECORD_SIZES: dict[int, range] = {
 """Records are the messages that an epoch's keys encrypt. All types share its `seq`."""
 
 
+def tagged_sizes(scheme: Scheme) -> dict[int, int]:
+    """Of the messages that have a tag under the psk."""
+    return {
+        Type.ASK: HEADER_BYTES + ASK_BYTES + TAG_BYTES,
+        Type.OFFER: OFFER_START + NONCE_BYTES + scheme.public_key_bytes + TAG_BYTES,
+        Type.KEY: KEY_START + scheme.ciphertext_bytes + TAG_BYTES,
+    }
+
+
 def header(kind: Type, epoch: bytes) -> bytes:
     return b"%c%c%b" % (VERSION, kind, epoch)
-
-
-class Link:
-    """What one sensor and its gateway derive from their psk."""
-
-    __slots__ = ("_context", "_keys")
-
-    def __init__(self, fleet: Fleet, sensor: bytes, psk: bytes) -> None:
-        name = fleet.scheme.name.encode()
-        ids = fleet.gateway + sensor
-        self._context = b"tensorkem refresh 1" + ids + bytes([fleet.mode, len(name)]) + name
-        self._keys = HKDF(_HASH, 64, None, self._context).derive(psk)  # auth, salt
-
-    def tagged(self, body: bytes) -> bytes:
-        return body + hmac.digest(self._keys[:32], body, "sha256")
-
-    def is_authentic(self, message: bytes) -> bool:
-        return hmac.compare_digest(self.tagged(message[:-TAG_BYTES]), message)
-
-    def transcript(self, epoch: bytes, nonce: bytes, pk: bytes, ct: bytes) -> bytes:
-        return hashlib.sha256(b"".join([self._context, epoch, nonce, pk, ct])).digest()
-
-    def material(self, transcript: bytes, secret: bytes) -> bytes:
-        """confirm, up key, up iv, down key, down iv"""
-        return HKDF(_HASH, 120, self._keys[32:], transcript).derive(secret)
 
 
 class Epoch:
     """One handshake's keys, with their counters."""
 
-    __slots__ = (
-        "_material",
-        "_sends_up",
-        "_window",
-        "born",
-        "dies",
-        "nonce",
-        "number",
-        "received",
-        "sent",
-    )
+    __slots__ = ("_window", "born", "dies", "material", "nonce", "number", "received", "sent")
 
-    def __init__(
-        self, number: bytes, nonce: bytes, material: bytes, sends_up: bool, born: float, dies: float
-    ) -> None:
-        self.number, self.nonce, self.born, self.dies = number, nonce, born, dies
-        self._material, self._sends_up = material, sends_up
+    def __init__(self, key: bytes, material: bytes, born: float, dies: float) -> None:
+        """`key` is the handshake's KEY message."""
+        self.number, self.nonce = key[2:HEADER_BYTES], key[HEADER_BYTES:KEY_START]
+        self.material, self.born, self.dies = material, born, dies
         self.sent = 0
         self.received = 0
         """One past the highest seq that has verified."""
         self._window = 0  # Bit i is set if seq `received` - 1 - i has been seen.
 
     def ack(self) -> bytes:
-        start = header(Type.ACK, self.number)
-        return start + hmac.digest(self._material[:32], start, "sha256")
+        return header(Type.ACK, self.number) + self.material[:TAG_BYTES]
 
-    def seal(self, kind: Type, payload: bytes) -> bytes:
-        cipher, nonce = self._cipher(self._sends_up, self.sent)
-        start = header(kind, self.number) + self.sent.to_bytes(4)
+    def next_header(self, kind: Type) -> bytes:
+        """Of a record. No `seq` is given out twice."""
         self.sent += 1
-        return start + cipher.encrypt(nonce, payload, start)
+        return header(kind, self.number) + (self.sent - 1).to_bytes(4)
 
-    def is_new(self, record: bytes) -> bool:
-        """Whether its seq is neither too old nor repeated."""
-        age = self.received - 1 - int.from_bytes(record[HEADER_BYTES:_DATA_HEADER_BYTES])
+    def is_new(self, seq: int) -> bool:
+        """Whether it is neither too old nor repeated."""
+        age = self.received - 1 - seq
         return age < 0 or (age < _WINDOW and not self._window >> age & 1)
 
-    def open(self, message: bytes) -> bytes | None:
-        """The plaintext, unless the record is forged or not new."""
-        if not self.is_new(message):
-            return None
-        start = message[:_DATA_HEADER_BYTES]
-        seq = int.from_bytes(start[HEADER_BYTES:])
-        age = self.received - 1 - seq
-        cipher, nonce = self._cipher(not self._sends_up, seq)
-        try:
-            payload = cipher.decrypt(nonce, message[_DATA_HEADER_BYTES:], start)
-        except InvalidTag:
-            return None
-        if age < 0:
+    def mark(self, seq: int) -> None:
+        """A new record has verified."""
+        if (age := self.received - 1 - seq) < 0:
             self._window = self._window << min(-age, _WINDOW) & (1 << _WINDOW) - 1
             self.received = seq + 1
         self._window |= 1 << max(age, 0)
-        return payload
-
-    def _cipher(self, up: bool, seq: int) -> tuple[AESGCM, bytes]:
-        keys = self._material[32:76] if up else self._material[76:]
-        return AESGCM(keys[:32]), (int.from_bytes(keys[32:]) ^ seq).to_bytes(12)

@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from network import Network
 from programs import Mosquitto, eventually
-from tensorkem.iot import wire
+from tensorkem.iot import symmetric, wire
 
 
 @pytest.fixture(params=[1, 2], ids=["gateway makes", "sensor makes"])
@@ -28,17 +27,16 @@ def keyed(mode):
 @pytest.fixture
 def no_nonce_is_used_twice(monkeypatch):
     used = set()
+    protect = symmetric.protect
 
-    class Watched:
-        def __init__(self, key):
-            self._key, self.decrypt = key, AESGCM(key).decrypt
+    def watched(keys, messages, up):
+        for key, message in zip(keys, messages, strict=True):
+            if message[1] in wire.RECORD_SIZES:
+                assert (key, up, message[6:10]) not in used
+                used.add((key, up, message[6:10]))
+        return protect(keys, messages, up)
 
-        def encrypt(self, nonce, *arguments):
-            assert (self._key, nonce) not in used
-            used.add((self._key, nonce))
-            return AESGCM(self._key).encrypt(nonce, *arguments)
-
-    monkeypatch.setattr(wire, "AESGCM", Watched)
+    monkeypatch.setattr(symmetric, "protect", watched)
 
 
 @pytest.fixture

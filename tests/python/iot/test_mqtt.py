@@ -54,7 +54,7 @@ def connect(broker):
 
 
 def cut(connection):
-    connection._client.socket().shutdown(socket.SHUT_RDWR)
+    connection._stream._socket.shutdown(socket.SHUT_RDWR)
 
 
 def test_a_cut_link_loses_not_even_unacknowledged_readings(connect):
@@ -98,7 +98,7 @@ def test_what_is_repeated_into_a_stalled_broker_arrives_once(connect, broker):
 def test_the_broker_s_keep_alive_is_followed(connect):
     ends = connect("max_keepalive 10")
     ends.until(lambda: ends.sensor.is_up)
-    assert ends.sensor._client.keepalive == 10
+    assert ends.sensor._keep_alive == 10
 
 
 def test_a_broker_that_comes_back_with_lower_limits(connect, broker):

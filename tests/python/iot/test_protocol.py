@@ -108,7 +108,9 @@ def test_the_window_takes_late_readings_once(keyed):
 def test_a_failed_decapsulation_is_recovered(mode, monkeypatch):
     network = Network(mode)
     with monkeypatch.context() as patch:
-        patch.setattr(network.holder._kems, "decapsulate", lambda _, cts: [bytes(32)] * len(cts))
+        patch.setattr(
+            network.holder.kem_work.kems, "decapsulate", lambda _, cts: [bytes(32)] * len(cts)
+        )
         network.run(5)
     assert not network.talks()
     network.run(120)
@@ -121,7 +123,7 @@ def test_an_outage_of_the_kem_loses_nothing(mode, monkeypatch):
 
     network = Network(mode)
     with monkeypatch.context() as patch:
-        patch.setattr(network.maker._kems, "encapsulate", fail)
+        patch.setattr(network.maker.kem_work.kems, "encapsulate", fail)
         with pytest.raises(RuntimeError):
             network.run(5)
     network.run(5)

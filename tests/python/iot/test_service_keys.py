@@ -7,6 +7,7 @@ import pytest
 from network import Network
 from tensorkem.iot import Node
 from tensorkem.iot.kems import ServiceKems
+from tensorkem.iot.symmetric import stacked, unstacked
 from tensorkem.service.client import Client
 from tensorkem.service.local import LocalServer
 from tensorkem.service.model import ServiceError
@@ -43,7 +44,7 @@ def network(client, name):
 def test_old_versions_are_destroyed_even_behind_a_destroyed_one(client, name):
     kems = ServiceKems(client, "ML-KEM-768", name)
     public_keys, versions = zip(*kems.new_keys(3), strict=True)
-    ciphertexts, secrets = zip(*kems.encapsulate(public_keys), strict=True)
+    ciphertexts, secrets = map(unstacked, kems.encapsulate(stacked(public_keys))[:2])
     assert kems.decapsulate(versions, ciphertexts) == list(secrets)
     client.destroy_key(name, versions[1])
     kems.destroy_before(versions[2])
