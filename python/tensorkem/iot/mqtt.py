@@ -27,8 +27,8 @@ _LARGEST_PACKET = 1 << 28
 _MOST_UNACKNOWLEDGED = 500
 _MOST_WAITING = 20_000  # Beyond it, no new work starts.
 _TIMERS_IN_A_STEP = 500
-# While packets keep coming, a short sleep gathers a batch, and costs less than waking for each.
-_GATHER_SECONDS = 0.001
+_BATCH_SECONDS = 0.02  # While packets keep coming, the node works this often.
+_GATHER_SECONDS = 0.0003  # Such a sleep costs less than waking for each packet.
 _LONGEST_PAUSE = 15.0  # Between attempts to connect, or to subscribe.
 _SUBSCRIPTION_ID, _MESSAGE_IDS = 1, range(2, 1 << 16)
 _FAILURE = 128  # The least reason code that is one.
@@ -74,7 +74,7 @@ class Connection:
         self._connect_at = self._kem_at = 0.0
         self._subscribe_at = self._ping_at = self._give_up_at = NEVER
         self._keep_alive, self._pause = _KEEP_ALIVE_SECONDS, 1.0
-        self._has_work, self._is_busy = True, False
+        self._has_work = True
         self._stream: PacketStream | None = None
         if node.kem_work.kems.is_remote:
             node.kem_work.executor = ThreadPoolExecutor(1)
@@ -85,15 +85,10 @@ class Connection:
             return self._connect(seconds)
         try:
             self._work(timers=0, with_kem=False)  # Receipts for what was taken since the last step.
-            self._write(stream)
-            if self._is_busy or self.node.kem_work.is_waiting:
-                time.sleep(0 if stream.has_more else min(seconds, _GATHER_SECONDS))
-            elif not self._has_work:
-                stream.wait(seconds)
-            self._read(stream)
+            self._exchange(stream, seconds)
             self._tend(stream, clock())
             # More handshakes than the link carries would be repeated before their replies came.
-            has_room = len(self.node.outbox) < self._window and not stream.has_more
+            has_room = len(self.node.outbox) < _MOST_UNACKNOWLEDGED and not stream.has_more
             timers = _TIMERS_IN_A_STEP if has_room else 1
             self._has_work = self._work(timers, clock() >= self._kem_at) and has_room
             self._write(stream)
@@ -189,28 +184,45 @@ class Connection:
             stream.unsent += mqtt5.SubscribePacket(_SUBSCRIPTION_ID, [wanted]).write()
             self._subscribe_at = now + _LONGEST_PAUSE  # Unless it is answered.
 
-    def _read(self, stream: PacketStream) -> None:
-        messages, self._is_busy = [], False
+    def _exchange(self, stream: PacketStream, seconds: float) -> None:
+        """A broker's window may be as small as 20, so one batch takes many round trips."""
+        messages: list[tuple[bytes, bytes]] = []
         try:
-            for packet in stream.read():
-                self._is_busy, self._give_up_at = True, NEVER
-                match packet:
-                    case mqtt5.PublishPacket():
-                        named = _SENSOR.fullmatch(packet.topic)
-                        messages.append((bytes.fromhex(named[1]) if named else b"", packet.payload))
-                        if packet.packet_id:
-                            stream.unsent += mqtt5.PubAckPacket(packet.packet_id).write()
-                    case mqtt5.PubAckPacket():
-                        self._on_published(packet)
-                    case mqtt5.ConnAckPacket():
-                        self._on_connected(packet)
-                    case mqtt5.SubAckPacket():
-                        self._on_subscribed(packet.reason_codes[0])
-                    case mqtt5.DisconnectPacket():
-                        self._on_disconnected(packet.reason_code)
+            self._write(stream)
+            if not self._has_work:
+                stream.wait(
+                    min(seconds, _BATCH_SECONDS) if self.node.kem_work.is_waiting else seconds
+                )
+            end = clock() + min(seconds, _BATCH_SECONDS)
+            while self._read(stream, messages) and not stream.has_more and clock() < end:
+                self._write(stream)
+                time.sleep(_GATHER_SECONDS)
+                if self._unacknowledged:
+                    stream.wait(max(end - clock(), 0))
         finally:
             if messages:
                 self.node.receive_many(messages, clock())
+
+    def _read(self, stream: PacketStream, messages: list[tuple[bytes, bytes]]) -> bool:
+        """Says whether there was any packet."""
+        packet = None
+        for packet in stream.read():
+            self._give_up_at = NEVER
+            match packet:
+                case mqtt5.PublishPacket():
+                    named = _SENSOR.fullmatch(packet.topic)
+                    messages.append((bytes.fromhex(named[1]) if named else b"", packet.payload))
+                    if packet.packet_id:
+                        stream.unsent += mqtt5.PubAckPacket(packet.packet_id).write()
+                case mqtt5.PubAckPacket():
+                    self._on_published(packet)
+                case mqtt5.ConnAckPacket():
+                    self._on_connected(packet)
+                case mqtt5.SubAckPacket():
+                    self._on_subscribed(packet.reason_codes[0])
+                case mqtt5.DisconnectPacket():
+                    self._on_disconnected(packet.reason_code)
+        return packet is not None
 
     def _work(self, timers: int, with_kem: bool) -> bool:
         """Says whether more is waiting."""

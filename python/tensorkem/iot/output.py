@@ -2,7 +2,6 @@
 
 import base64
 import itertools
-import json
 import os
 import queue
 import select
@@ -20,8 +19,9 @@ _BATCH = 4096
 
 def _line(reading: Reading) -> bytes:
     sensor, payload = reading
-    fields = {"sensor": sensor.hex(), "payload": base64.b64encode(payload).decode()}
-    return json.dumps(fields | ({"id": reading.id} if reading.id else {})).encode() + b"\n"
+    id = f', "id": "{reading.id}"' if reading.id else ""  # JSON escapes no hex, and no base64.
+    encoded = base64.b64encode(payload).decode()
+    return f'{{"sensor": "{sensor.hex()}", "payload": "{encoded}"{id}}}\n'.encode()
 
 
 def _chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
