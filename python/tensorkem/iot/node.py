@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..kem import KEM
 from . import symmetric
-from .fleet import Fleet, Sensor
+from .fleet import ID_BYTES, PSK_BYTES, Fleet, Sensor
 from .kem_work import BATCH, KemWork
 from .kems import Kems, LocalKems
 from .policy import NEVER, Policy
@@ -69,6 +69,10 @@ class Node:
         """Adds, changes and revokes sensors. Those whose psk stays keep their keys."""
         if replace(fleet, sensors=[]) != replace(self.fleet, sensors=[]):
             raise ValueError("the gateway, mode and scheme of a running fleet cannot change")
+        for each in fleet.sensors:
+            sizes = len(each.id), len(each.psk), len(each.previous_psk) or PSK_BYTES
+            if sizes != (ID_BYTES, PSK_BYTES, PSK_BYTES):
+                raise ValueError(f"expected ids of {ID_BYTES} bytes, and psks of {PSK_BYTES}")
         before, self._peers = self._peers, {}
         for first in range(0, len(fleet.sensors), BATCH):
             self._provision(fleet.sensors[first : first + BATCH], before, now)

@@ -296,7 +296,7 @@ class Maker(Peer):
 
     def _acknowledged(self, message: bytes, now: float) -> Drop | None:
         pending = self._key and self._epoch(self._key, self._material, self._born)
-        if pending and hmac.compare_digest(pending.ack(), message):
+        if pending and now < pending.dies and hmac.compare_digest(pending.ack(), message):
             self._switch(pending)
             self._key, self._material, self._ask = b"", b"", None
             self.send_record(Type.DATA, b"", now)

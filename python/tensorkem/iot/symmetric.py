@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _native
 from .._call import Array
-from .fleet import ID_BYTES, PSK_BYTES, Fleet
+from .fleet import Fleet
 from .wire import (
     DATA_OVERHEAD,
     KEY_START,
@@ -50,8 +50,6 @@ def _taken(secrets: Array) -> list[bytes]:
 
 def links(fleet: Fleet, sensors: Sequence[bytes], psks: Sequence[bytes]) -> list[bytes]:
     """What each sensor and its gateway derive from their psk."""
-    if set(map(len, sensors)) != {ID_BYTES} or set(map(len, psks)) != {PSK_BYTES}:
-        raise ValueError(f"expected ids of {ID_BYTES} bytes, and psks of {PSK_BYTES}")
     name = fleet.scheme.name.encode()
     start, end = b"tensorkem refresh 1" + fleet.gateway, bytes([fleet.mode, len(name)]) + name
     contexts = stacked([start + sensor + end for sensor in sensors])

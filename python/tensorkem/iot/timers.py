@@ -29,10 +29,12 @@ class Timers:
                 self._at(when).append(peer)
 
     def set_all(self, peers: Iterable[Peer], when: float) -> None:
+        """Leaves those that have an earlier time."""
         waiting = self._at(when)
         for peer in peers:
-            peer.wake = when
-            waiting.append(peer)
+            if when < peer.wake:
+                peer.wake = when
+                waiting.append(peer)
 
     def take(self, now: float) -> Iterator[Peer]:
         """Gives those that are due, for as long as there is room for their messages."""

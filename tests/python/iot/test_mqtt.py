@@ -3,24 +3,28 @@
 import json
 import signal
 import socket
+import ssl
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 from paho.mqtt.publish import single
 
-from programs import eventually
+from programs import eventually, find, free_port
 from tensorkem.iot import Fleet, Node, mqtt
 from tensorkem.iot.mqtt import Connection, clock
+from tensorkem.service.local import self_signed
 
 
 class Ends:
     """A gateway and one sensor, stepped in turn."""
 
-    def __init__(self, broker):
+    def __init__(self, url, **options):
         fleet = Fleet.new(1)
         self.id, self.got = fleet.sensors[0].id, []
         self.gateway, self.sensor = (
-            Connection(Node(fleet, side, clock()), broker.url) for side in (True, False)
+            Connection(Node(fleet, side, clock()), url, **options) for side in (True, False)
         )
 
     def until(self, condition, *connections):
@@ -41,10 +45,10 @@ class Ends:
 def connect(broker):
     made = []
 
-    def connect(*settings):
+    def connect(*settings, url=broker.url, **options):
         broker.crash()
         broker.start(*settings)
-        made.append(Ends(broker))
+        made.append(Ends(url, **options))
         return made[-1]
 
     yield connect
@@ -149,3 +153,61 @@ def test_a_refused_subscription_is_tried_again(connect, broker, scratch, caplog)
     single(topic, message, qos=1, hostname="127.0.0.1", port=broker.port)
     ends.send(b"at last")
     ends.until(lambda: ends.got == [b"at last"])
+
+
+def test_a_broker_that_falls_silent_is_given_up(connect, broker, monkeypatch, caplog):
+    monkeypatch.setattr(mqtt, "_KEEP_ALIVE_SECONDS", 1)
+    ends, later = connect(), clock() + 3
+    ends.until(lambda: clock() > later)
+    assert (ends.gateway.is_up, ends.gateway.node.counts["connections"]) == (True, 1)
+    broker.send_signal(signal.SIGSTOP)
+    ends.until(lambda: "lost the broker: it does not answer" in caplog.text)
+    broker.send_signal(signal.SIGCONT)
+    ends.send(b"again")
+    ends.until(lambda: ends.got == [b"again"])
+
+
+@pytest.mark.parametrize("wrong", [None, "password", "authority"])
+def test_tls_and_a_password(connect, scratch, caplog, wrong):
+    (certificate, key), port = self_signed(scratch), free_port()
+    subprocess.run([find("mosquitto_passwd"), "-c", "-b", "users", "a@b", "pässword"], check=True)
+    settings = f"password_file {scratch}/users", f"listener {port} 127.0.0.1", "user root"
+    ends = connect(
+        *settings,
+        f"certfile {certificate}",
+        f"keyfile {key}",
+        url=f"mqtts://a%40b@127.0.0.1:{port}",
+        password="other" if wrong == "password" else "pässword",
+        tls=None if wrong == "authority" else ssl.create_default_context(cafile=certificate),
+    )
+    if wrong:
+        cause = "connection: not authorized" if wrong == "password" else "certificate verify failed"
+        ends.until(lambda: cause in caplog.text)
+        return
+    readings = [bytes([i]) * 16_000 for i in range(200)]
+    ends.send(readings[0])
+    for reading in readings[1:]:
+        assert ends.sensor.node.send(ends.id, reading, clock())
+    ends.until(lambda: not ends.sensor.node.unacknowledged)
+    assert ends.got == readings
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (b"HTTP/1.1 400 Bad Request\r\n".ljust(200), "does not speak MQTT 5"),
+        (b"\x30\xff\xff\xff\x7f".ljust(50_000), "too long"),
+        (b"", "closed the connection"),
+    ],
+    ids=["http", "endless", "nothing"],
+)
+def test_a_server_that_is_no_broker_is_named(caplog, reply, cause):
+    def serve():
+        with listener.accept()[0] as peer:
+            peer.recv(1000)
+            peer.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        ends = Ends(f"127.0.0.1:{listener.getsockname()[1]}")
+        ends.until(lambda: cause in caplog.text, ends.gateway)

@@ -256,3 +256,12 @@ def test_chaos_with_unacknowledged_payloads(mode, seed):
 def test_mode_2_refuses_keys_that_are_for_one_use():
     with pytest.raises(ValueError, match="forbids"):
         Fleet.new(1, 2, "eFrodoKEM-640-AES")
+
+
+def test_an_ack_does_not_revive_a_key_that_has_expired(mode):
+    network = Network(mode, refresh_seconds=10, expiry_seconds=20)
+    network.delays = lambda message: [0] if not network.sent(Type.ACK) else []
+    network.run(25)
+    network.inject(*network.sent(Type.ACK)[0])
+    network.run(0.25)
+    assert network.maker.counts["refreshes"] == 0
