@@ -15,7 +15,8 @@ need() {
   ((${#absent[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq "${absent[@]}" >/dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq \
+    -o APT::Install-Recommends="${recommends:-true}" "${absent[@]}" >/dev/null
 }
 
 # enter_environment FOLDER: activates a virtual environment, making it first if it is new.
@@ -58,6 +59,12 @@ configure() {
 build() {
   [[ -e build/build.ninja ]] || configure
   flock build cmake --build build --parallel "$(nproc)" --target "$@"
+}
+
+# The device kit's compiler, emulator and libraries. QEMU would recommend a whole desktop.
+need_device_tools() {
+  recommends=false need make gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm \
+    libmbedtls-dev libmosquitto-dev libssl-dev
 }
 
 # Debian keeps the libraries of clang's sanitizers and of libFuzzer in a package of their own.

@@ -41,7 +41,10 @@ class Network:
         return self.nodes[self.fleet.mode == 2]
 
     def restart(self, is_gateway):
-        self.nodes[is_gateway] = Node(self.fleet, is_gateway, self.now, policy=self.policy)
+        self.nodes[is_gateway] = self.new_node(is_gateway)
+
+    def new_node(self, is_gateway):
+        return Node(self.fleet, is_gateway, self.now, policy=self.policy)
 
     def inject(self, to_gateway, sensor, message, delay=0):
         heapq.heappush(

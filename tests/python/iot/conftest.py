@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from kit import Kit
 from network import Network
 from programs import Mosquitto, eventually
 from tensorkem.iot import symmetric, wire
@@ -37,6 +39,12 @@ def no_nonce_is_used_twice(monkeypatch):
         return protect(keys, messages, up)
 
     monkeypatch.setattr(symmetric, "protect", watched)
+
+
+@pytest.fixture(params=["host", "cortex-m4"])
+def kit(request):
+    with closing(Kit(request.param)) as running:
+        yield running
 
 
 @pytest.fixture
