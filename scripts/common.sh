@@ -16,7 +16,8 @@ need() {
   ((EUID == 0)) || as_root=(sudo)
   echo "Installing with apt-get, as root: ${absent[*]}" >&2
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq "${absent[@]}" >/dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq \
+    -o APT::Install-Recommends="${recommends:-true}" "${absent[@]}" >/dev/null
 }
 
 # with_progress LABEL COMMAND...: shows how far the command's build is, and its output if it fails.
@@ -72,6 +73,12 @@ configure() {
 build() {
   [[ -e build/build.ninja ]] || configure
   flock build cmake --build build --parallel "$(nproc)" --target "$@"
+}
+
+# The device kit's compiler, emulator and libraries. QEMU would recommend a whole desktop.
+need_device_tools() {
+  recommends=false need make gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm \
+    libmbedtls-dev libmosquitto-dev libssl-dev
 }
 
 # Debian keeps the libraries of clang's sanitizers and of libFuzzer in a package of their own.

@@ -108,7 +108,9 @@ def test_the_window_takes_late_readings_once(keyed):
 def test_a_failed_decapsulation_is_recovered(mode, monkeypatch):
     network = Network(mode)
     with monkeypatch.context() as patch:
-        patch.setattr(network.holder._kems, "decapsulate", lambda _, cts: [bytes(32)] * len(cts))
+        patch.setattr(
+            network.holder.kem_work.kems, "decapsulate", lambda _, cts: [bytes(32)] * len(cts)
+        )
         network.run(5)
     assert not network.talks()
     network.run(120)
@@ -121,7 +123,7 @@ def test_an_outage_of_the_kem_loses_nothing(mode, monkeypatch):
 
     network = Network(mode)
     with monkeypatch.context() as patch:
-        patch.setattr(network.maker._kems, "encapsulate", fail)
+        patch.setattr(network.maker.kem_work.kems, "encapsulate", fail)
         with pytest.raises(RuntimeError):
             network.run(5)
     network.run(5)
@@ -254,3 +256,12 @@ def test_chaos_with_unacknowledged_payloads(mode, seed):
 def test_mode_2_refuses_keys_that_are_for_one_use():
     with pytest.raises(ValueError, match="forbids"):
         Fleet.new(1, 2, "eFrodoKEM-640-AES")
+
+
+def test_an_ack_does_not_revive_a_key_that_has_expired(mode):
+    network = Network(mode, refresh_seconds=10, expiry_seconds=20)
+    network.delays = lambda message: [0] if not network.sent(Type.ACK) else []
+    network.run(25)
+    network.inject(*network.sent(Type.ACK)[0])
+    network.run(0.25)
+    assert network.maker.counts["refreshes"] == 0
