@@ -62,7 +62,9 @@ for group in project["dependencies"], *project["optional-dependencies"].values()
   export TENSORKEM_SET_UP=$PWD
 }
 
-install_python() { pip install --quiet --disable-pip-version-check --no-compile "$@"; }
+install_python() {
+  pip install --quiet --disable-pip-version-check --no-compile --constraint requirements.lock "$@"
+}
 
 configure() {
   cmake -S . -B build -G Ninja -DTENSORKEM_TESTS=ON -DTENSORKEM_PYTHON=ON \
@@ -83,3 +85,10 @@ need_device_tools() {
 
 # Debian keeps the libraries of clang's sanitizers and of libFuzzer in a package of their own.
 need_clang() { need clang libclang-rt-dev; }
+
+# The CUDA toolkit's disassemblers are an optional part of it.
+use_disassemblers() {
+  command -v nvcc >/dev/null && ! { command -v cuobjdump && command -v nvdisasm; } >/dev/null || return 0
+  install_python nvidia-cuda-cuobjdump nvidia-cuda-nvdisasm
+  PATH=$PATH:$(dirname "$(find "$PWD/build/environment/" -name cuobjdump -print -quit)")
+}

@@ -4,8 +4,8 @@
 //     valgrind --error-exitcode=3 taint DEVICE KEYS ITEMS [NAME...]
 //
 // Each scheme makes KEYS key pairs, and an exchange with each. It then prepares them, for ITEMS
-// exchanges more. A NAME is a scheme, "products", "hpke", or "branch" or "index", which misuse a
-// secret and so must fail. With no NAME it runs all that must pass.
+// exchanges more. A NAME is a scheme, "products", "hpke", "refresh", or "branch" or "index", which
+// misuse a secret and so must fail. With no NAME it runs all that must pass.
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,6 +14,7 @@
 #include <cstdio>
 #include <string>
 
+#include "abi/refresh.h"
 #include "builtins.hpp"
 #include "exchange.hpp"
 #include "tensorkem/hpke.h"
@@ -140,6 +141,24 @@ void run_hpke(const char* device, size_t items) {
   run_suite(TKEM_SHAKE128, TKEM_CHACHA20_POLY1305, 16 << 10);
 }
 
+// From a secret PSK and shared secret to a record that is sealed and opened. Always on the CPU.
+void run_refresh(size_t items) {
+  const Rows psk{items, 32}, secret{items, 32}, open{items, 40}, epoch{items, 4};
+  const Rows link{items, 104}, material{items, 120}, key{items, 110};
+  const Rows record{items, 56}, opened{items, 40};
+  hide(psk);
+  hide(secret);
+  require_ok(tkem_refresh_link(&link.out, &psk.in, &open.in));
+  require_ok(tkem_refresh_agree(&material.out, &key.out, &link.in, &epoch.in, &open.in, &open.in,
+                                &secret.in));
+  show_result(key);
+  require_ok(tkem_refresh_verify(&link.in, &key.in, nullptr));
+  require_ok(tkem_refresh_seal(&record.out, &material.in, &open.in, 1));
+  show_result(record);
+  require_ok(tkem_refresh_open(&opened.out, &material.in, &record.in, 1, nullptr));
+  show_result(opened);
+}
+
 void misuse(const std::string& how, unsigned secret) {
   static volatile unsigned char table[256];
   if (how == "index") table[0] = table[secret];
@@ -170,7 +189,7 @@ int main(int argc, char** argv) try {
     for (size_t i = 0; i < tkem_scheme_count(); ++i) {
       names.emplace_back(tkem_scheme_name(tkem_scheme_at(i)));
     }
-    names.insert(names.end(), {"products", "hpke"});
+    names.insert(names.end(), {"products", "hpke", "refresh"});
   }
   for (const std::string& name : names) {
     const unsigned errors = VALGRIND_COUNT_ERRORS;
@@ -180,6 +199,8 @@ int main(int argc, char** argv) try {
       run_products(device, items);
     } else if (name == "hpke") {
       run_hpke(device, keys);
+    } else if (name == "refresh") {
+      run_refresh(keys);
     } else {
       Exchange first(name.c_str(), device, keys);
       run(first);
