@@ -59,7 +59,9 @@ double guessed_cpu_seconds(const Job& job, Target target, unsigned thread_limit)
 size_t run_on_cpu(Job& job, Target target, unsigned thread_limit) {
   const Division division = divide(job, target, thread_limit);
   const Plan& plan = *division.plan;
-  if (plan.draws_coins()) job.start();
+  // A lone item takes its coins straight from the system, which is quicker than by way of a seed.
+  const bool seeded = plan.draws_coins() && job.count() > 1;
+  if (seeded) job.start();
   const Views views = job.views_at(TKEM_HOST);
   Workers workers(job);
   workers.run(division.threads, [&](size_t worker) {
@@ -71,7 +73,8 @@ size_t run_on_cpu(Job& job, Target target, unsigned thread_limit) {
       std::array<uint8_t, kLargestTile> status{};
       const Frame frame = job.frame(plan, job.skip(views, range->first), {status.data(), 1, 1},
                                     scratch.data(), division.tile);
-      const Batch batch = job.batch(range->first, range->count);
+      Batch batch = job.batch(range->first, range->count);
+      if (!seeded) batch.seed = nullptr;
       if (first) run_prologue(plan, target, frame, batch);
       const auto start = std::chrono::steady_clock::now();
       run_tile(plan, target, frame, batch);

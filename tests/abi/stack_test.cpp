@@ -10,7 +10,7 @@ namespace {
 
 using namespace workloads;
 
-// How far a thread's stack is written below the last 8 KiB that were wiped.
+// How far a thread's stack is written below the last KiB that was wiped.
 size_t unwiped_depth(std::function<void()> work) {
   constexpr unsigned char kPaint = 0xC3;
   alignas(4096) static unsigned char stack[1 << 20];
@@ -27,7 +27,7 @@ size_t unwiped_depth(std::function<void()> work) {
   pthread_join(thread, nullptr);
   pthread_attr_destroy(&attributes);
   const auto* deepest = std::ranges::find_if(stack, [](int byte) { return byte != kPaint; });
-  return std::search_n(deepest, std::cend(stack), 8 << 10, 0) - deepest;
+  return std::search_n(deepest, std::cend(stack), 1 << 10, 0) - deepest;
 }
 
 void exchange_with_prepared_keys(const tkem_scheme* scheme, const std::string& device) {

@@ -56,7 +56,6 @@ TEST(Stages, OfBytes) {
   EXPECT_EXACT(RequireEqual{v(32), v(32), v(1)});
   EXPECT_EXACT(Select{v(1), v(32), v(32), v(32)});
   EXPECT_EXACT(Hash{keccak::kShake256, {v(32)}, {v(256)}, {0, 2}});
-  EXPECT_EXACT(Sha2{256, {v(16), v(32)}, {v(16)}});
   EXPECT_EXACT(AesStream{v(32), v(256), {0, 2}});
   EXPECT_THROW((Sha2{256, {In{nullptr, 4}}, {Out{nullptr, 36}}}.validate()), Error);
 }

@@ -292,13 +292,21 @@ TKEM_INLINE U32 widen_bytes(const uint8_t* from) {
 #endif
 }
 
+// Whether `load_blocks` and `store_blocks` touch only their own bytes.
+inline constexpr bool kBlocksAreExact =
+#ifdef TKEM_AVX512
+    true;
+#else
+    false;
+#endif
+
 // Block b starts at from[b * Stride]. A whole vector's bytes may be read.
 template <size_t Stride>
 TKEM_INLINE U8 load_blocks(const uint8_t* from) {
 #ifdef TKEM_AVX2
   return as<U8>(_mm256_set_m128i(load<__m128i>(from + Stride), load<__m128i>(from)));
 #else
-  const U8 run = load<U8>(from);
+  const U8 run = load_first(from, kBlocksAreExact ? kBlocks * Stride : kVectorBytes);
   return shuffle(run, run, [](size_t i) { return i / kBlockBytes * Stride + i % kBlockBytes; });
 #endif
 }
@@ -310,9 +318,10 @@ TKEM_INLINE void store_blocks(uint8_t* to, U8 blocks) {
   store(to, _mm256_castsi256_si128(as<Native>(blocks)));
   store(to + Stride, _mm256_extracti128_si256(as<Native>(blocks), 1));
 #else
-  store(to, shuffle(blocks, blocks, [](size_t i) {
-          return i < kBlocks * Stride ? i / Stride * kBlockBytes + i % Stride : i;
-        }));
+  const U8 run = shuffle(blocks, blocks, [](size_t i) {
+    return i < kBlocks * Stride ? i / Stride * kBlockBytes + i % Stride : i;
+  });
+  store_first(to, run, kBlocksAreExact ? kBlocks * Stride : kVectorBytes);
 #endif
 }
 

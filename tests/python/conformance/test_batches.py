@@ -99,6 +99,14 @@ def test_fresh_coins_are_never_shared(kem):
     assert_same(kem.decaps(sk, ct), ss)
 
 
+@pytest.mark.schemes("ML-KEM-512")
+def test_no_part_of_any_coins_repeats(kem):
+    """An ML-KEM secret key ends in 32 of its coins as they were drawn."""
+    sizes = [1, 1, 2, 3, 65, 66] if is_emulated(kem) else [1, 1, 2, 3, 65, 66, 3001]
+    words = np.vstack([kem.keygen(n).secret_key[:, -32:] for n in sizes]).reshape(-1, 8)
+    assert distinct_rows(words) == len(words)
+
+
 @pytest.mark.long
 @only_if(lambda device: device == DEVICES[-1] and not EMULATED)
 @pytest.mark.schemes("ML-KEM-768")

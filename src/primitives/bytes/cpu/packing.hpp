@@ -11,6 +11,9 @@ namespace tensorkem::cpu::TKEM_ISA {
 template <int D>
 inline constexpr size_t kPackedBytes = D* kBlocks;
 
+template <int D>
+inline constexpr size_t kTouchedBytes = kBlocksAreExact ? kPackedBytes<D> : kVectorBytes;
+
 // The fields that start at `from`, where a whole vector's bytes may be read.
 template <int D>
 requires(!kShufflesBytes) TKEM_INLINE U16 read_fields(const uint8_t* from) {
@@ -72,9 +75,10 @@ TKEM_INLINE void write_fields(uint8_t* to, U16 values) {
 template <int D, class Take>
 TKEM_INLINE void unpack_each(const uint8_t* from, size_t bytes, Take take) {
   size_t i = 0;
-  for (; bytes >= kVectorBytes; ++i, from += kPackedBytes<D>, bytes -= kPackedBytes<D>) {
+  for (; bytes >= kTouchedBytes<D>; ++i, from += kPackedBytes<D>, bytes -= kPackedBytes<D>) {
     take(i, read_fields<D>(from));
   }
+  if (bytes == 0) return;
   const U8 rest[2] = {load_first(from, bytes)};
   for (size_t done = 0; done < bytes; ++i, done += kPackedBytes<D>) {
     take(i, read_fields<D>(reinterpret_cast<const uint8_t*>(rest) + done));
@@ -85,9 +89,10 @@ TKEM_INLINE void unpack_each(const uint8_t* from, size_t bytes, Take take) {
 template <int D, class Give>
 TKEM_INLINE void pack_each(uint8_t* to, size_t bytes, Give give) {
   size_t i = 0;
-  for (; bytes >= kVectorBytes; ++i, to += kPackedBytes<D>, bytes -= kPackedBytes<D>) {
+  for (; bytes >= kTouchedBytes<D>; ++i, to += kPackedBytes<D>, bytes -= kPackedBytes<D>) {
     write_fields<D>(to, give(i));
   }
+  if (bytes == 0) return;
   U8 rest[2] = {};
   for (size_t done = 0; done < bytes; ++i, done += kPackedBytes<D>) {
     write_fields<D>(reinterpret_cast<uint8_t*>(rest) + done, give(i));

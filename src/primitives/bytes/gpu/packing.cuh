@@ -177,7 +177,8 @@ inline constexpr uint32_t kPrefetchedAtOnce = 128 * kWarp;
 template <class... Views>
 TKEM_DEVICE void prefetch_lines(uint32_t item, uint32_t first, const Views&... views) {
   const uint32_t at = first + kPrefetchedAtOnce / kWarp * lane_id();
-  (prefetch_if(at < static_cast<uint32_t>(views.width), views[item], at), ...);
+  // A prefetch always asks the second-level cache, where those of a shared row would queue up.
+  (prefetch_if(views.stride != 0 && at < static_cast<uint32_t>(views.width), views[item], at), ...);
 }
 
 // or a whole row of any width.

@@ -66,7 +66,9 @@ class SpongeLane {
     if (taken_ <= job_->words()) return;
     const std::span output = job_->output;
     const int words = std::min(job_->rate, static_cast<int>(output.size() / 8));
-    for (int w = 0; w < words; ++w) store(output.data() + ptrdiff_t{8} * w, word(w));
+    const uint64_t* const from = words_;  // A store of bytes could change the member.
+#pragma GCC unroll 8
+    for (ptrdiff_t w = 0; w < words; ++w) store(output.data() + 8 * w, from[w * kSponges]);
     job_->output = output.subspan(size_t{8} * words);
   }
 

@@ -3,11 +3,47 @@
 #include "backend/target.hpp"
 #include "core/declassify.hpp"
 #include "core/secret.hpp"
+#include "primitives/aes/cpu/cipher.hpp"
 #include "primitives/keccak/cpu/sponges.hpp"
 
 namespace tensorkem {
 
 using namespace cpu::TKEM_ISA;
+
+namespace {
+
+// Writes the start of each item's stream.
+void draw(const CoinSeed& seed, Out coins, size_t first, size_t count) {
+  for_sponges(keccak::kShake256, 0, count, [&](auto& sponges, auto item) {
+    for (const uint64_t word : seed) sponges.absorb(sponges.gather([&](size_t) { return word; }));
+    sponges.absorb(sponges.gather([&](size_t lane) { return first + item(lane); }));
+    sponges.finish();
+    sponges.squeeze([&](size_t lane) { return coins[item(lane)]; }, coins.width);
+  });
+}
+
+#ifdef __AES__
+constexpr bool kHasAes = true;
+#else
+constexpr bool kHasAes = false;
+#endif
+
+// Fills the rows from one stream of AES-256-CTR, which is many times as fast as a sponge.
+void stretch(const uint8_t* key, Out coins, size_t count) {
+  const Aes<8> aes(key);
+  uint8_t stream[kAesGroupBytes];
+  for (size_t item = 0, group = 0, used = sizeof stream; item < count; ++item) {
+    for (size_t done = 0; done < coins.width;) {
+      if (used == sizeof stream) write_aes_stream(stream, aes, 0, group++), used = 0;
+      const size_t run = std::min(coins.width - done, sizeof stream - used);
+      std::memcpy(coins[item] + done, stream + used, run);
+      done += run;
+      used += run;
+    }
+  }
+}
+
+}  // namespace
 
 template <>
 void execute<Target::TKEM_TARGET>(const Hash& stage, const Batch& batch) {
@@ -15,9 +51,12 @@ void execute<Target::TKEM_TARGET>(const Hash& stage, const Batch& batch) {
   for_sponges(stage.function, 0, batch.count * per_item, [&](auto& sponges, auto job) {
     uint32_t item[kSponges];
     uint32_t slice[kSponges];
-    for (size_t lane = 0; lane < sponges.kCount; ++lane) {
-      item[lane] = static_cast<uint32_t>(job(lane)) / per_item;
-      slice[lane] = static_cast<uint32_t>(job(lane)) % per_item;
+    item[0] = static_cast<uint32_t>(job(0)) / per_item;
+    slice[0] = static_cast<uint32_t>(job(0)) % per_item;
+    for (size_t lane = 1; lane < sponges.kCount; ++lane) {
+      const auto next = static_cast<uint32_t>(slice[lane - 1] + job(lane) - job(lane - 1));
+      item[lane] = item[lane - 1] + (next == per_item ? 1 : 0);
+      slice[lane] = next == per_item ? 0 : next;
     }
 
     In tail;
@@ -48,13 +87,16 @@ void execute<Target::TKEM_TARGET>(const Hash& stage, const Batch& batch) {
 
 template <>
 void execute<Target::TKEM_TARGET>(const DrawCoins& stage, const Batch& batch) {
-  const CoinSeed seed = stage.purpose.with(*batch.seed);
-  for_sponges(keccak::kShake256, 0, batch.count, [&](auto& sponges, auto item) {
-    for (const uint64_t word : seed) sponges.absorb(sponges.gather([&](size_t) { return word; }));
-    sponges.absorb(sponges.gather([&](size_t lane) { return batch.first + item(lane); }));
-    sponges.finish();
-    sponges.squeeze([&](size_t lane) { return stage.coins[item(lane)]; }, stage.coins.width);
-  });
+  uint8_t key[32];
+  const bool stretched = kHasAes && batch.count * stage.coins.width > 2 * sizeof key;
+  const Out drawn = stretched ? Out{key, sizeof key} : stage.coins;
+  if (batch.seed == nullptr) {
+    expect(batch.count == 1, "a seed for several items");
+    os_random(drawn[0], drawn.width);
+  } else {
+    draw(stage.purpose.with(*batch.seed), drawn, batch.first, stretched ? 1 : batch.count);
+  }
+  if (stretched) stretch(key, stage.coins, batch.count);
 }
 
 template <>

@@ -15,10 +15,20 @@ static_assert(kZetas<kQ>[64] == mlkem::kZeta);
 // Stopping at a full entry would cost more in mispredicted branches than it saves.
 TKEM_INLINE size_t accept(uint16_t* entry, size_t filled, uint8_t* stream, size_t bytes) {
   if (bytes % kPackedBytes<12> != 0) store(stream + bytes, ~U8{});  // Always rejected.
-#pragma GCC unroll 7
-  for (size_t at = 0; at < bytes; at += kPackedBytes<12>) {
-    filled += keep_below(entry + filled, read_fields<12>(stream + at), kQ);
-    filled = std::min<size_t>(filled, mlkem::kN);
+  // A group is read before any of it is kept, since a load may have to wait for a store's address.
+  constexpr size_t kGroup = 7;
+  for (size_t at = 0; at < bytes; at += kGroup * kPackedBytes<12>) {
+    const size_t count = std::min(divide_up(bytes - at, kPackedBytes<12>), kGroup);
+    U16 group[kGroup] = {};
+    TKEM_UNROLL
+    for (size_t i = 0; i < kGroup; ++i) {
+      if (i < count) group[i] = read_fields<12>(stream + at + i * kPackedBytes<12>);
+    }
+    TKEM_UNROLL
+    for (size_t i = 0; i < kGroup; ++i) {
+      if (i < count)
+        filled = std::min<size_t>(filled + keep_below(entry + filled, group[i], kQ), mlkem::kN);
+    }
   }
   return filled;
 }

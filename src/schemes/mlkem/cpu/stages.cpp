@@ -120,12 +120,15 @@ void expand_and_hash(const ExpandMatrixAndHash& stage, size_t item) {
     const size_t e = &job - first_entry;
     if (e >= kEntries) return;
     filled[e] = accept(entries[e], filled[e], streams[e], job.output.data() - streams[e]);
-    if (filled[e] < kN) job.output = {streams[e], kRateBytes};
+    if (filled[e] < kN) {
+      job.output = {streams[e], kRateBytes};
+      return;
+    }
+    uint8_t* const to = stage.matrix.entries[item] + e * sizeof(Transformed);
+    TKEM_UNROLL
+    for (size_t i = 0; i < kVectors; ++i)
+      store(to + i * kVectorBytes, in_register(load(entries[e] + i * kLanes)));
   });
-  for (size_t e = 0; e < kEntries; ++e) {
-    std::memcpy(stage.matrix.entries[item] + e * sizeof(Transformed), entries[e],
-                sizeof(Transformed));
-  }
 }
 
 // Algorithm 8, added to `f`.

@@ -81,8 +81,8 @@ TKEM_DEVICE void run_step(const mlkem::Encrypt& stage, ItemRange items, Matrix& 
     NoiseBits<kSet.eta1> y[K];
 #pragma unroll
     for (int j = 0; j < K; ++j) y[j] = NoiseBits<kSet.eta1>(noise + j * noise_bytes(kSet.eta1));
-    prefetch_lines(min(item + 1, items.end - 1), 0, stage.noise, stage.t_hat,
-                   stage.ciphertext.expected);
+    prefetch_lines(item, 0, stage.ciphertext.expected);
+    prefetch_lines(min(item + 1, items.end - 1), 0, stage.noise, stage.t_hat);
 
     Multiplier y_hat[K];
 #pragma unroll
