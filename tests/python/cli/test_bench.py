@@ -5,13 +5,31 @@ from pathlib import Path
 import pytest
 
 import tensorkem
-from support import run_cli
-from tensorkem.bench import products
+from support import only_if, run_cli
+from tensorkem.bench import products, search, timing
 from tensorkem.bench.run import measure
 from tensorkem.bench.timing import WrongResultError
 from tensorkem.bench.workload import Keys, Memory, Operation, Workload, default_batch
 
 QUICK = ["--seconds", 0, "--json"]
+
+
+@pytest.fixture
+def pace(monkeypatch):
+    """Gives the benchmarks a clock that only work moves: a millisecond for each item done."""
+    done = []
+
+    def count(owner, name, items_in):
+        def counted(*arguments, **options):
+            done.append(items_in(result := work(*arguments, **options)))
+            return result
+
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, counted)
+
+    for module in timing, search:
+        monkeypatch.setattr(module, "perf_counter", lambda: sum(done) / 1000)
+    return count
 
 
 def test_a_default_batch_fits_a_small_gpu(scheme):
@@ -26,8 +44,18 @@ def test_every_combination_is_timed():
     results = json.loads(done.stdout)["results"]
     ours = [result for result in results if result["implementation"] == "tensorkem"]
     assert len({(r["operation"], r["keys"], r["batch"]) for r in ours}) == len(ours) == 10
-    assert all(r["per_second"] == r["batch"] / r["seconds"] for r in results)
     assert {r["implementation"] for r in results} == {"tensorkem", "cryptography"}
+
+
+@pytest.mark.parametrize("batch", [1, 40])
+@pytest.mark.parametrize("keys", [Keys.ONE, Keys.TABLE])
+def test_a_rate_is_that_of_the_work_done(pace, keys, batch):
+    pace(tensorkem.KEM, "encaps", lambda made: len(made[0]))
+    work = Workload(
+        "ML-KEM-512", "cpu", Operation.ENCAPS, batch, Memory.PAGEABLE, keys, table_rows=3
+    )
+    figures = measure(work, 0)[0].as_json()
+    assert (figures["per_second"], figures["seconds"]) == pytest.approx((1000, batch / 1000))
 
 
 @pytest.mark.parametrize("memory", [Memory.DEVICE, Memory.PINNED])
@@ -83,8 +111,14 @@ def test_a_search_is_timed_on_one_thread_and_on_all():
     done = run_cli("bench", "--search", "--device", "cpu", "--distance", 1, "--json")
     results = json.loads(done.stdout)["results"]
     assert [(r["threads"], r["distance"]) for r in results] == [(1, 1), (None, 1)]
-    assert all(r["seeds_per_second"] == 257 / r["seconds"] for r in results)
     assert "needs --search" in run_cli("bench", "--distance", 1, status=2).stderr
+
+
+@pytest.mark.parametrize(("distance", "seeds"), [(1, 257), (2, 32_897)])
+def test_a_search_s_rate_is_that_of_the_seeds_tried(pace, distance, seeds):
+    pace(search, "search_many", lambda results: sum(each.candidates for each in results))
+    (figure,) = search.measure("ML-KEM-512", "cpu", 1, [distance])
+    assert (figure.seeds_per_second, figure.seconds) == pytest.approx((1000, seeds / 1000))
 
 
 def test_the_gateway_is_timed():
@@ -92,9 +126,8 @@ def test_the_gateway_is_timed():
     assert (result["sensors"], result["seconds"] > result["kem_seconds"] > 0) == (4200, True)
 
 
-def test_the_service_is_timed(pytestconfig):
-    if not pytestconfig.option.long:
-        pytest.skip("takes most of a minute: needs --long")
+@pytest.mark.long
+def test_the_service_is_timed():
     done = run_cli("bench", "--service", "--workers", 2, "--batch", 50, "--seconds", 0.2, "--json")
     results, fairness = (json.loads(done.stdout)[name] for name in ("results", "fairness"))
     assert [min(each["per_second"], each["kem_seconds"]) > 0 for each in results] == [True] * 13
@@ -113,9 +146,8 @@ def test_the_service_s_sealing_is_timed():
     assert min(each["per_second"] for each in results) > 0
 
 
+@only_if(lambda device: device != "cpu:baseline")  # It is the second device of the other cases.
 def test_a_report(device, tmp_path):
-    if device == "cpu:baseline":
-        pytest.skip("it is the second device of the other cases")
     devices = ["--device", device, "--device", "cpu:baseline"]
     done = run_cli(
         "bench", "ML-KEM-512", "--report", tmp_path, *devices, "--batch", 4, "--seconds", 0
