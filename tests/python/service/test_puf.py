@@ -1,7 +1,8 @@
 import asyncio
 import time
 from base64 import b64decode, b64encode
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from tensorkem.service.server.core import Core
 from tensorkem.service.server.engine import Engine
 from tensorkem.service.server.puf import Authenticator
 from tensorkem.service.settings import Settings
+from tensorkem.service.store import devices
 from tensorkem.service.store.backup import backup
 from tensorkem.service.store.devices import count_failure
 
@@ -75,23 +77,44 @@ def test_a_seed_beyond_the_first_turn_is_found(client, new_device):
     assert client.authenticate("puf", proof, reply.attempt).session_key == key
 
 
-def test_impostors_neither_pass_nor_block_others_and_must_back_off(client, new_device):
-    def guess(answer):
-        with refused():
-            client.authenticate("puf", *answer)
+def test_impostors_neither_pass_nor_block_others_and_must_back_off(
+    new_device, server, tenant, monkeypatch
+):
+    async def authenticates(device, read):
+        begun = await step(device.hello())
+        test = await step(device.answer(begun.message, read), begun.attempt)
+        proof, key = device.proof(test.message)
+        return (await step(proof, begun.attempt)).session_key == key
 
-    answers = [up_to_the_answer(client, new_device(), STRANGER) for _ in range(3)]
-    with ThreadPoolExecutor() as pool:
-        guesses = [pool.submit(guess, answer) for answer in answers]
-        time.sleep(0.4)
+    async def scenario():
+        guesses = [asyncio.create_task(authenticates(new_device(), STRANGER)) for _ in range(3)]
+        for _ in guesses:
+            await searching.acquire()
+        assert await authenticates(new_device(gateway=bytes([1] * 16)), READS.read(2))
+        assert not any(each.done() for each in guesses)
+        search_clock.now += core.settings.puf_seconds
+        for each in guesses:
+            with refused():
+                await each
         with refused():
-            client.authenticate("puf", new_device().hello())
-        assert passes(client, new_device(gateway=bytes([1] * 16)), READS.read(2))
-        assert not all(each.done() for each in guesses)
-    for each in guesses:
-        each.result()
-    time.sleep(puf.back_off_seconds(len(guesses)))
-    assert passes(client, new_device(), READS.read(2))
+            await step(new_device().hello())
+        wall_clock.now += puf.back_off_seconds(len(guesses))
+        assert await authenticates(new_device(), READS.read(2))
+
+    def submit_and_tell(*arguments):
+        searching.release()
+        return submit(*arguments)
+
+    # While these stand still, no search runs out of time and no back-off ends.
+    search_clock = SimpleNamespace(now=0, monotonic=lambda: search_clock.now)
+    wall_clock = SimpleNamespace(now=time.time(), time=lambda: wall_clock.now)
+    monkeypatch.setattr(searches, "time", search_clock)
+    monkeypatch.setattr(devices, "time", wall_clock)
+    searching, submit = asyncio.Semaphore(0), searches.Searches.submit
+    monkeypatch.setattr(searches.Searches, "submit", submit_and_tell)
+    core = Core(Settings(device="cpu", data=server.log.with_name("data")))
+    step = partial(Authenticator(core).step, new_caller(core.store, tenant), "puf")
+    asyncio.run(asyncio.wait_for(scenario(), 60))
 
 
 def test_other_gateways_failures_do_not_lock_a_device_out(
