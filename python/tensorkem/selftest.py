@@ -14,9 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from . import _native, registry
+from .errors import ItemStatus
+from .hpke import Suite
 from .kem import KEM
 
 _LABEL = b"tensorkem"
+_MESSAGE_BYTES = 150  # Several blocks of each cipher, and part of one.
 
 
 class SelfTestError(RuntimeError):
@@ -56,3 +59,20 @@ def check(kem: KEM, rounds: int = 10) -> int:
     if accumulated_digest(kem, rounds) != known[rounds]:
         raise SelfTestError(f"{kem.name} on {kem.device}: wrong digest of {rounds} rounds")
     return rounds
+
+
+def check_hpke(suite: Suite) -> None:
+    """Seal three messages and forge the second. The others must open, and it must not."""
+    stream = hashlib.shake_128(_LABEL).digest(3 * _MESSAGE_BYTES)
+    messages = np.frombuffer(stream, np.uint8).reshape(3, -1).copy()
+    status = np.zeros(3, np.uint8)
+    pk, sk = suite.keygen(3)
+    sealed = suite.seal(pk, messages, info=_LABEL, aad=_LABEL, status=status)
+    if any(message.tobytes() in sealed.tobytes() for message in messages):
+        raise SelfTestError(f"{suite!r}: a message was not encrypted")
+    sealed[1, -1] ^= 1
+    messages[1] = 0
+    opened = suite.open(sk, sealed, info=_LABEL, aad=_LABEL, status=status)
+    expected = [ItemStatus.OK, ItemStatus.INVALID_CIPHERTEXT, ItemStatus.OK]
+    if status.tolist() != expected or not np.array_equal(opened, messages):
+        raise SelfTestError(f"{suite!r}: messages did not open as they were sealed")

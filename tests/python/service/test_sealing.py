@@ -10,10 +10,13 @@ import pytest
 from serving import browser, metric, outcome
 from support import random_rows, with_coefficient_q
 from tensorkem import hpke, scheme
+from tensorkem.selftest import SelfTestError
 from tensorkem.service import wire
 from tensorkem.service.client import AsyncClient, Client, Code, ServiceError
 from tensorkem.service.local import LocalServer
 from tensorkem.service.server.directory import Directory
+from tensorkem.service.server.engine import Engine
+from tensorkem.service.settings import Settings
 
 SUITE = hpke.Suite(device="cpu")
 PK, SK = SUITE.keygen(3)
@@ -39,6 +42,37 @@ def test_both_ways_with_the_library(client, kem, texts):
     sealed = suite.seal(client.create_key("k", kem).public_key, texts, **agreed)
     assert list(client.open_sealed("k", sealed, **names, **agreed)) == texts
     assert list(client.open_sealed("k", sealed, **names, **agreed | {"aad": b""})) == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("method", "spoil", "cause"),
+    [
+        ("seal", lambda made, given, _: np.copyto(made[:, : given.shape[1]], given), "encrypted"),
+        ("seal", lambda made, *_: made[2].fill(0), "did not open"),
+        ("open", lambda made, *_: made[0].fill(0), "did not open"),
+        ("open", lambda made, *_: made[1].fill(1), "did not open"),
+        ("open", lambda _, __, status: status.fill(0), "did not open"),
+    ],
+    ids=["plain", "lost", "wrong", "released", "unnoticed"],
+)
+def test_a_device_with_faulty_hpke_does_not_start(method, spoil, cause, monkeypatch):
+    def faulty(suite, keys, given, **options):
+        spoil(made := sound(suite, keys, given, **options), given, options["status"])
+        return made
+
+    sound = getattr(hpke.Suite, method)
+    monkeypatch.setattr(hpke.Suite, method, faulty)
+    with pytest.raises(SelfTestError, match=cause):
+        Engine(Settings(device="cpu"), unseal=None)
+
+
+def test_another_suite_is_tested_once_at_its_first_use(monkeypatch):
+    tested = []
+    monkeypatch.setattr("tensorkem.selftest.check_hpke", lambda suite: tested.append(suite.aead))
+    engine = Engine(Settings(device="cpu"), unseal=None)
+    for aead in ["AES-128-GCM", "AES-256-GCM"] * 2:
+        assert engine._suite(engine._device, ("ML-KEM-768", "HKDF-SHA256", aead)).aead == aead
+    assert tested == ["AES-256-GCM", "AES-128-GCM"]
 
 
 def test_a_lone_key_or_message_serves_all(client):

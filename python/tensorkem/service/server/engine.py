@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ... import KEM, DeviceError, PreparedKeys, machine_info, selftest
+from ..._suites import DEFAULT_AEAD, DEFAULT_KDF
 from ...hpke import Suite
 from ...machine import default_threads
 from ..messages import Messages, Packed
@@ -71,7 +72,7 @@ class Engine:
         self.threads = settings.threads or max(default_threads() // settings.workers, 1)
         self._capacity, self._unseal = settings.prepared_keys, unseal
         self._device = _Device(settings.device)
-        self._kem(self._device, DEFAULT_SCHEME)
+        self._suite(self._device, (DEFAULT_SCHEME, DEFAULT_KDF, DEFAULT_AEAD))
 
     @property
     def device(self) -> str:
@@ -91,6 +92,8 @@ class Engine:
 
     def is_ready(self, operation: Operation, parts: Sequence[Items]) -> bool:
         """Whether `run` would have nothing to test, prepare or wait for."""
+        if operation.aead and operation.suite not in self._device.suites:
+            return False
         if not (kind := operation.stored_keys):
             return operation.scheme in self._device.kems and parts[0].listed is None
         table = self._device.tables.get((operation.scheme, kind))
@@ -123,13 +126,13 @@ class Engine:
         kem, status = self._kem(device, operation.scheme), results.statuses
         rows = parts[0].rows if len(parts) == 1 else np.concatenate([part.rows for part in parts])
         if (listed := parts[0].listed) and isinstance(results, Messages):
-            seal = self._suite(device, operation).seal
+            seal = self._suite(device, operation.suite).seal
             _transform(partial(seal, device.table_of(listed, kem), index=rows), parts, results)
             return
         if not (kind := operation.stored_keys):
             keys = rows[:1] if rows.strides[0] == 0 else rows
             if isinstance(results, Messages):
-                _transform(partial(self._suite(device, operation).seal, keys), parts, results)
+                _transform(partial(self._suite(device, operation.suite).seal, keys), parts, results)
             else:
                 both = results.ciphertexts, results.shared_secrets
                 kem.encaps(keys, len(rows), out=both, status=status)
@@ -140,7 +143,7 @@ class Engine:
             if len(index) != len(rows):
                 index = index.repeat([len(part.rows) for part in parts])
             if isinstance(results, Messages):
-                suite = self._suite(device, operation)
+                suite = self._suite(device, operation.suite)
                 _transform(partial(suite.open, prepared, index=index), parts, results)
             elif operation.name == "encapsulate":
                 both = results.ciphertexts, results.shared_secrets
@@ -148,9 +151,12 @@ class Engine:
             else:
                 kem.decaps(prepared, rows, index=index, out=results.shared_secrets, status=status)
 
-    def _suite(self, device: _Device, operation: Operation) -> Suite:
-        if (names := (operation.scheme, operation.kdf, operation.aead)) not in device.suites:
-            device.suites[names] = Suite(self._kem(device, operation.scheme), *names[1:])
+    def _suite(self, device: _Device, names: tuple[str, str, str]) -> Suite:
+        if names not in device.suites:
+            kem = self._kem(device, names[0])
+            for each in device.places():
+                selftest.check_hpke(Suite(*names, device=each))
+            device.suites.setdefault(names, Suite(kem, *names[1:]))
         return device.suites[names]
 
     def _kem(self, device: _Device, scheme: str) -> KEM:

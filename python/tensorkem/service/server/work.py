@@ -71,6 +71,10 @@ class Operation(NamedTuple):
         return "public" if self.name == "encapsulate" else None
 
     @property
+    def suite(self) -> tuple[str, str, str]:
+        return self.scheme, self.kdf, self.aead
+
+    @property
     def growth(self) -> int:
         """By how many bytes sealing or opening lengthens an item."""
         overhead = find_scheme(self.scheme).ciphertext_bytes + _suites.TAG_BYTES
