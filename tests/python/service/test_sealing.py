@@ -277,6 +277,11 @@ def test_packed_opening(web, client):
         ("seal", {"ids": ["a", "\n"]}, 400, "ids[1]"),
         ("seal", {"scheme": "FrodoKEM-640-SHAKE"}, 400, "HPKE is not defined"),
         ("seal", {"aead": "export-only"}, 400, "unknown AEAD"),
+        ("seal", {"messages": ["hello world"]}, 400, "messages.0: expected base64"),
+        ("seal", {"messages": ["aGk=aGk="]}, 400, "messages.0: expected base64"),
+        ("seal", {"info": "config 7"}, 400, "info: expected base64"),
+        ("seal", {"aad": "rate=5"}, 400, "aad: expected base64"),
+        ("seal", {"psk": b64(bytes(32)), "psk_id": "fleet-1"}, 400, "psk_id: expected base64"),
         ("seal", {"kdf": "md5"}, 400, "unknown KDF"),
         ("seal", {"psk": b64(bytes(32))}, 400, "go together"),
         ("seal", {"psk": "AA==", "psk_id": "AA=="}, 400, "at least 32"),
@@ -294,7 +299,7 @@ def test_packed_opening(web, client):
         ("keys/k/open?psk=AAAA", b"a", 400, "no place for a secret"),
         ("keys/k/open?count=2", b"abc", 400, "not 2 items"),
     ],
-    ids=range(22),
+    ids=range(27),
 )
 def test_a_refusal_names_its_cause(web, path, body, status, cause):
     if isinstance(body, bytes):

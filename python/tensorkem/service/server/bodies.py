@@ -1,6 +1,7 @@
 """The request bodies of the HTTP front. Bytes are base64."""
 
 import binascii
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,16 +14,23 @@ from .limits import too_many_items
 
 _MOST_FIELDS = 16
 _URL_SAFE = str.maketrans("-_", "+/", "\r\n =")
+_URL_SAFE_LINES = str.maketrans("-_", "+/", "\r\n")
 
 
 def _decode(text: object) -> bytes:
     if isinstance(text, str):
         bare = text.translate(_URL_SAFE)
-        try:
+        with suppress(ValueError):
             return binascii.a2b_base64(bare + "=" * (-len(bare) % 4), strict_mode=True)
-        except ValueError:
-            pass
     raise ValueError("expected base64")
+
+
+def _decode_padded(text: object) -> bytes:
+    """For bytes that no length or tag vouches for. `_decode` would take most prose for base64."""
+    if isinstance(text, str):
+        with suppress(ValueError):
+            return binascii.a2b_base64(text.translate(_URL_SAFE_LINES), strict_mode=True)
+    raise ValueError("expected base64, with its padding and no spaces: text must be encoded too")
 
 
 def _decode_key(text: object) -> bytes:
@@ -32,6 +40,7 @@ def _decode_key(text: object) -> bytes:
 
 BYTES_SCHEMA = WithJsonSchema({"type": "string", "format": "byte"})
 Base64 = Annotated[bytes, BeforeValidator(_decode), BYTES_SCHEMA]
+Padded = Annotated[bytes, BeforeValidator(_decode_padded), BYTES_SCHEMA]
 KeyFile = Annotated[bytes, BeforeValidator(_decode_key), BYTES_SCHEMA]
 Number = Annotated[int, Field(ge=0, lt=2**32)]
 Many = Field(fail_fast=True)
@@ -76,20 +85,20 @@ class Decapsulate(Versioned):
 class Agreed(Body):
     kdf: str = ""
     aead: str = ""
-    info: Base64 = b""
-    aad: Base64 = b""
+    info: Padded = b""
+    aad: Padded = b""
 
 
 class WithPsk(Agreed):
-    psk: Base64 = b""
-    psk_id: Base64 = b""
+    psk: Padded = b""
+    psk_id: Padded = b""
 
 
 class Seal(WithPsk):
     scheme: str = ""
     public_keys: Annotated[list[KeyFile], Many] = []
     ids: Annotated[list[str], Many] = []
-    messages: Annotated[list[Base64], Many]
+    messages: Annotated[list[Padded], Many]
 
 
 class Open(WithPsk, Versioned):
