@@ -115,6 +115,11 @@ class NewFiles:
             return self._draft(name, 0o600 if secret else 0o666)
         return self._streams[-1]
 
+    def keep_only(self, name: Name) -> None:
+        """The other files do not appear, and so replace nothing."""
+        kept = Path(name).resolve()
+        self._drafts = {path: draft for path, draft in self._drafts.items() if path == kept}
+
     def __enter__(self) -> Self:
         return self
 

@@ -104,7 +104,7 @@ def encaps(
     public: Annotated[
         str,
         typer.Option(
-            metavar="FILE", help="Public keys or certificates: a file, a folder or a CSV."
+            metavar="PATH", help="Public keys or certificates: a file, a folder or a CSV."
         ),
     ],
     ciphertext: Annotated[str, typer.Option(metavar="FILE", help="Where the ciphertexts go.")],
@@ -148,7 +148,7 @@ DECAPS_EXAMPLES = examples(
 
 def decaps(
     secret: Annotated[
-        str, typer.Option(metavar="FILE", help="One key, or one for each ciphertext or id.")
+        str, typer.Option(metavar="PATH", help="One key, or one for each ciphertext or id.")
     ],
     ciphertext: Annotated[str, typer.Option(metavar="FILE", help="The ciphertexts.")],
     shared_secret: _SharedSecret = None,
@@ -227,6 +227,7 @@ def convert(
 
     An encrypted key keeps its password, unless it is given a new one or --decrypt.
     """
+    from ..recipients.listing import COLUMNS, has_ids
     from .pipelines import Run
 
     encrypt |= new_password_file is not None
@@ -238,5 +239,8 @@ def convert(
     new = partial(new_password, new_password_file or password_file) if encrypt else None
     with Run("cpu", format, force, as_json, [source, password_file, new_password_file]) as run:
         options = {"kind": _value(kind), "password": old, "format": input_format}
-        reader = run.read(source, scheme=scheme_named(scheme), verify=True, **options)
+        file = run.open(source)
+        if any(has_ids(file, each, input_format) for each in COLUMNS):
+            raise ValueError(f"{file.name}: has rows with ids, and convert takes only key files")
+        reader = run.read(file, scheme=scheme_named(scheme), verify=True, **options)
         run.convert(reader, target, public, new, None if decrypt else old, _value(form))

@@ -20,7 +20,7 @@ from ..keys.source import Input
 from ..recipients import cells, writer
 from ..recipients.keyring import Keyring
 from ..recipients.listing import COLUMNS, Listing
-from ..recipients.rows import Batch, Rejects, Row, batches, one_by_one
+from ..recipients.rows import Batch, Rejects, Row, batches, comparable, one_by_one
 from ..recipients.table import Table, is_csv_name, is_table
 from ..recipients.writer import PlainWriter, TableWriter
 from .pipelines import Run
@@ -133,7 +133,7 @@ class ListedRun:
         from ..service.model import LONGEST_ID
 
         self._run.summary["scheme"] = keys.scheme.name
-        for batch in batches(self._with_short_ids(keys, LONGEST_ID)):
+        for batch in batches(self._with_service_ids(keys, LONGEST_ID)):
             status = client.register(
                 batch.ids, batch.values, keys.scheme.name, replace=replace
             ).statuses
@@ -164,6 +164,8 @@ class ListedRun:
             plain = not is_csv_name(out)
             id = "" if plain else Path(source.name).stem
             row = Row(id, source.name, 0, read_whole(source, longest))
+            if not row.value:
+                raise ValueError(f"{source.name}: is empty")
             work = [(Batch.of([row]), Keyring(keys, self.rejects).only_key())]
         column, encode = (
             ("message", writer.as_text) if text else ("message_base64", writer.as_base64)
@@ -178,17 +180,17 @@ class ListedRun:
             self._run.show(source.position, source.size)
 
     def conclude(self, source: str) -> None:
-        """Call it last in the run. If every row is rejected, the list is kept and the run fails."""
+        """Call it last in the run. If every row is rejected, it fails and only the list is kept."""
         rejected = self.rejects.count
         if not self.count and not rejected:
             raise ValueError(f"{source}: has no rows")
-        if self._rejects_name:
-            self._run.summary["rejected"] = rejected
+        if not (report := self._rejects_name):
+            return
+        self._run.summary["rejected"] = rejected
         if not self.count:
-            self._run.late_failure = f"every row was rejected: see {self._rejects_name}"
+            self._run.fail_with_report(report, f"every row was rejected: see {report}")
         elif rejected:
-            message = f"{rejected:,} rejected, {self.count:,} done: see {self._rejects_name}"
-            warnings.warn(message, stacklevel=1)
+            warnings.warn(f"{rejected:,} rejected, {self.count:,} done: see {report}", stacklevel=1)
 
     def _fitting(self, entries: Iterable[Row | Batch], most: int) -> Iterator[Row | Batch]:
         for entry in entries:
@@ -197,12 +199,13 @@ class ListedRun:
             else:
                 yield entry
 
-    def _with_short_ids(self, rows: Iterable[Row], most: int) -> Iterator[Row]:
+    def _with_service_ids(self, rows: Iterable[Row], most: int) -> Iterator[Row]:
+        """The service compares ids exactly, so those that are the same here get one spelling."""
         for row in rows:
-            if len(row.id) > most:
+            if len(id := comparable(row.id)) > most:
                 self.rejects.add(row, f"the service takes ids of at most {most} characters")
             else:
-                yield row
+                yield row._replace(id=id)
 
     def _with_keys(
         self, rows: Iterable[Row], keys: Listing

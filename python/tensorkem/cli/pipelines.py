@@ -73,8 +73,7 @@ class Run(ExitStack):
         self.device, self._format, self._as_json = device, format, as_json
         self._writers: list[_Output] = []
         self.summary: dict[str, Any] = {}
-        self.late_failure: str | None = None
-        """An error that is raised once the files have appeared."""
+        self._late_failure: str | None = None
         read = [name for name in inputs if name is not None]
         if read.count("-") > 1:
             raise typer.BadParameter("only one input can come from standard input")
@@ -99,6 +98,11 @@ class Run(ExitStack):
                 raise ValueError("--json needs standard output for itself")
             self.summary[f"{role}_file"] = name
             return self._files.create(name, secret=secret)
+
+    def fail_with_report(self, report: str, cause: str) -> None:
+        """Of the run's files only `report` appears, and then `cause` is raised."""
+        self._files.keep_only(report)
+        self._late_failure = cause
 
     def add(self, writer: _Output, scheme: Scheme) -> None:
         self._writers.append(writer)
@@ -240,8 +244,8 @@ class Run(ExitStack):
             sys.stdout.flush()  # No file appears unless the secrets that go with it were printed.
 
     def _summarise(self, failure: object, *_: object) -> None:
-        if failure is None and self.late_failure:
-            raise ValueError(self.late_failure)
+        if failure is None and self._late_failure:
+            raise ValueError(self._late_failure)
         if failure is None and self._as_json:
             count = {"count": self._writers[0].count} if self._writers else {}
             print(json.dumps(self.summary | count))

@@ -45,9 +45,15 @@ def _psk(path: Path) -> bytes:
         content = read_whole(source, 16 * _suites.MAX_INFO_BYTES)
     try:
         lines = _text.decode(content, source.name).splitlines()
-        return HEX.decode("".join(HEX.digits(line) for line in lines if not _text.is_comment(line)))
+        psk = HEX.decode("".join(HEX.digits(line) for line in lines if not _text.is_comment(line)))
     except ValueError:
         raise ValueError(f"{path}: expected hex, as from `openssl rand -hex 32`") from None
+    least, most = _suites.MIN_PSK_BYTES, _suites.MAX_INFO_BYTES
+    if not least <= len(psk) <= most:
+        raise ValueError(
+            f"{path}: expected {2 * least} to {2 * most:,} hex digits, got {2 * len(psk):,}"
+        )
+    return psk
 
 
 def _context(info: str, aad: str, psk_file: Path | None, psk_id: str) -> dict[str, bytes]:

@@ -113,6 +113,21 @@ def test_own_messages_under_one_key_and_rejects_on_both_sides():
     assert column("all.csv", "id") == ["a", "c", "d"]
 
 
+def test_a_run_that_rejects_every_row_replaces_no_output():
+    fleet()
+    run("seal --to fleet.csv --in message --out sealed.csv")
+    Path("rounded.csv").write_text("id\n1.23457E+14\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for command, rows in [
+        ("keygen --ids rounded.csv --public fleet.csv --secret secrets.csv", 1),
+        ("open --secret secrets.csv --in sealed.csv --out opened.csv --info other", len(IDS)),
+    ]:
+        assert "every row" in run(f"{command} --rejects bad.csv --force", status=1).stderr
+        assert len(table("bad.csv")) == rows
+        Path("bad.csv").unlink()
+        assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
 def test_folders_name_their_keys():
     Path("message").write_text("hello")
     for folder, side in zip(
@@ -156,6 +171,9 @@ def test_mistakes_are_named_and_leave_no_file():
     run("seal --to fleet.csv --in message --out sealed.csv")
     Path("empty.csv").write_text("id,public_key\n")
     Path("named.csv").write_text(Path("fleet.csv").read_text().replace("id", "device", 1))
+    Path("blank").write_text("\n")
+    Path("nothing").touch()
+    Path("short").write_text("ab" * 16)
     with Path("huge").open("wb") as sparse:
         sparse.truncate((16 << 20) + 1)
     before = set(Path().iterdir())
@@ -167,11 +185,15 @@ def test_mistakes_are_named_and_leave_no_file():
         (f"{seal} named.csv --in message", 1, "no column is named id"),
         (f"{seal} fleet.csv --in message --scheme X-Wing", 1, "is of ML-KEM-768"),
         (f"{seal} fleet.csv --in message --psk-file message --psk-id k", 1, "expected hex"),
+        (f"{seal} fleet.csv --in message --psk-file blank --psk-id k", 1, "blank: expected 64"),
+        (f"{seal} fleet.csv --in message --psk-file short --psk-id k", 1, "hex digits, got 32"),
+        ("convert fleet.csv fleet.pem", 1, "has rows with ids"),
         (f"{seal} fleet.csv --in message --psk-id k", 2, "go together"),
         ("seal --to fleet.csv --in message --out out.bin", 2, "end it with .csv"),
         ("seal --to fleet.csv --in message --out fleet.csv --force", 2, "also an input"),
         ("open --secret secrets.csv --in sealed.csv --out out.csv --text", 1, "not UTF-8 text"),
         ("open --secret secrets.csv --in message --out out", 1, "several keys"),
+        ("open --secret secrets.csv --in nothing --out out", 1, "nothing: is empty"),
         ("keygen --public a.csv --secret b.csv --encrypt", 2, "a password does not apply"),
         ("encaps --public fleet.csv --ciphertext ct.bin", 2, "end it with .csv"),
     ]:

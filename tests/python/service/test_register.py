@@ -64,3 +64,13 @@ def test_a_folder_and_the_token(register, client, server, tenant):
     assert [(each.id, each.scheme) for each in client.list_public_keys()] == [
         ("gate", "ML-KEM-1024")
     ]
+
+
+def test_an_id_is_the_same_however_its_accents_are_composed(register, client):
+    pk, sk = SUITE.keygen(2)
+    save(["Z\xfcrich"], pk[:1])
+    register("fleet.csv")
+    save(["Zu\u0308rich"], pk[1:])
+    assert "give --replace" in register("fleet.csv", status=1).stderr
+    register("fleet.csv", "--replace")
+    assert SUITE.open(sk[1:], list(client.seal_to_ids("Z\xfcrich", b"x"))) == [b"x"]
