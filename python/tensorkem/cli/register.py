@@ -1,13 +1,12 @@
 """`register`: gives the service the keys that `seal --to` would read."""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .. import _suites
-from .common import AsJson, examples, needs_extra, usage_errors
+from .common import AsJson, examples
+from .connecting import Certificate, CertificateKey, ServiceCa, service_client
 from .options import Force, InputFormatOption, RejectsFile, SchemeName, scheme_named
 
 EXAMPLES = examples(
@@ -32,25 +31,21 @@ def register(
     rejects: RejectsFile = None,
     scheme: SchemeName = None,
     input_format: InputFormatOption = None,
-    service_ca: Annotated[Path | None, typer.Option(help="The service's authority.")] = None,
-    certificate: Annotated[Path | None, typer.Option(help="For mutual TLS with it.")] = None,
-    key: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
+    service_ca: ServiceCa = None,
+    certificate: Certificate = None,
+    key: CertificateKey = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Register public keys with the service, each under its id."""
     from ..recipients.cells import Items
     from ..recipients.listing import Listing
+    from ..service.model import ServiceError
     from .listed import ListedRun
     from .pipelines import Run
 
-    with needs_extra("client"):
-        from ..service.client import Client, ServiceError
-    if not (token := os.environ.get("TENSORKEM_TOKEN")):
-        raise typer.BadParameter("--service needs a token in TENSORKEM_TOKEN")
     items = Items("public", scheme_named(scheme), usual=_suites.KEMS)
-    with usage_errors():
-        client = Client(service, token, ca=service_ca, certificate=certificate, key=key)
+    client = service_client(service, ca=service_ca, certificate=certificate, key=key)
     with client, Run("cpu", None, force, as_json, [public, service_ca, certificate, key]) as run:
         listed = ListedRun(run, rejects)
         keys = Listing(run.open_keys(public), items, listed.rejects, input_format)
