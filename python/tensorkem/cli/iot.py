@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .common import Device, examples, needs_extra, usage_errors
+from .connecting import Certificate, CertificateKey, ServiceCa
 
 if TYPE_CHECKING:
     from ..iot import Fleet
@@ -22,9 +23,17 @@ _Fleet = Annotated[
 ]
 _Broker = Annotated[
     str,
-    typer.Option(help="mqtt[s]://[USER@]HOST[:PORT]; the password is $TENSORKEM_MQTT_PASSWORD."),
+    typer.Option(
+        metavar="URL",
+        help="mqtt[s]://[USER@]HOST[:PORT]; the password is $TENSORKEM_MQTT_PASSWORD.",
+    ),
 ]
-_BrokerCa = Annotated[Path | None, typer.Option(help="The broker's certificate authority.")]
+_BrokerCa = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="The broker's certificate authority; by default the system's."
+    ),
+]
 _Refresh = Annotated[
     float, typer.Option(metavar="SECONDS", help="A key's time in use, on the side that makes keys.")
 ]
@@ -50,19 +59,30 @@ EXAMPLES = examples(
 
 
 def provision(
-    file: Path,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The fleet's CSV file.")],
     count: Annotated[
         int | None,
-        typer.Option(min=1, max=_MOST_SENSORS, help="Sensors of a new fleet; default 1."),
+        typer.Option(
+            metavar="N", min=1, max=_MOST_SENSORS, help="Sensors of a new fleet; by default 1."
+        ),
     ] = None,
     mode: Annotated[
         int | None,
-        typer.Option(min=1, max=2, help="1, the default: the gateway makes keys; 2: sensors do."),
+        typer.Option(
+            metavar="N", min=1, max=2, help="1, the default: the gateway makes keys; 2: sensors do."
+        ),
     ] = None,
-    scheme: Annotated[str | None, typer.Option(help="By default ML-KEM-768.")] = None,
+    scheme: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A new fleet's; by default ML-KEM-768.")
+    ] = None,
     add: Annotated[
         int | None,
-        typer.Option(min=1, max=_MOST_SENSORS, help="Add this many sensors, and print their ids."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=_MOST_SENSORS,
+            help="Add this many sensors, and print their ids.",
+        ),
     ] = None,
     remove: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Remove a sensor. May be repeated.")
@@ -70,7 +90,9 @@ def provision(
     export: Annotated[
         str | None, typer.Option(metavar="ID", help="Write one sensor's own file to --out.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="For --export; - is standard output.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For --export; - is standard output.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
 ) -> None:
     """Write a fleet's ids and pre-shared keys as CSV, change it, or export one sensor's file."""
@@ -150,9 +172,9 @@ def gateway(
         str | None,
         typer.Option(metavar="HOST:PORT", help="Use the service's gRPC, with $TENSORKEM_TOKEN."),
     ] = None,
-    service_ca: Annotated[Path | None, typer.Option(help="The service's authority.")] = None,
-    certificate: Annotated[Path | None, typer.Option(help="For mutual TLS with it.")] = None,
-    key: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
+    service_ca: ServiceCa = None,
+    certificate: Certificate = None,
+    key: CertificateKey = None,
 ) -> None:
     """Keep a fleet's keys fresh, and print its readings as JSON lines."""
     from .. import KEM
@@ -185,10 +207,21 @@ def sensor(
     retired_file: _Retired = None,
     count: Annotated[
         int | None,
-        typer.Option(min=1, help="Simulate the file's first sensors, with made-up readings."),
+        typer.Option(
+            metavar="N", min=1, help="Simulate the file's first sensors, with made-up readings."
+        ),
     ] = None,
-    every: Annotated[float, typer.Option(min=0, help="Seconds between simulated readings.")] = 10,
-    readings: Annotated[int | None, typer.Option(min=1, help="Stop after this many each.")] = None,
+    every: Annotated[
+        float, typer.Option(metavar="S", min=0, help="Seconds between simulated readings.")
+    ] = 10,
+    readings: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="With --count: stop after this many from each; by default never.",
+        ),
+    ] = None,
 ) -> None:
     """Send the lines of standard input to the gateway, encrypted; or simulate a fleet."""
     fleet, retired = _load(file, retired_file)
