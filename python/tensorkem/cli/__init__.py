@@ -14,8 +14,9 @@ import typer
 from .. import __version__
 from . import bench, describe, exchange, iot, puf, register, sealing, service, streams, timing
 from .common import examples
+from .help import Commands
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = Commands(add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback(

@@ -71,51 +71,93 @@ def _best_device() -> str:
 
 def bench(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Schemes, or 'all'; by default ML-KEM-768.")
+        list[str] | None,
+        typer.Argument(
+            metavar="NAME",
+            help="Schemes, or 'all'; by default ML-KEM-768, or LightSaber with --search.",
+        ),
     ] = None,
     device: Annotated[
-        list[str] | None, typer.Option(help="By default a GPU if there is one, else the CPU.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Such as cpu:avx2 or cuda; by default a GPU if there is one, else the CPU.",
+        ),
     ] = None,
     batch: Annotated[
-        list[int] | None, typer.Option(min=1, help="Items a call; by default a large batch.")
+        list[int] | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Items a call; by default 262,144 on a GPU and 4096 on the CPU, fewer if they "
+            "are large, and 3072 with --service.",
+        ),
     ] = None,
     operation: Annotated[
-        list[Operation] | None, typer.Option("--op", help="By default keygen, encaps, decaps.")
+        list[Operation] | None,
+        typer.Option(
+            "--op", metavar="NAME", help=f"{', '.join(Operation)}; by default the first three."
+        ),
     ] = None,
     keys: Annotated[
         list[Keys] | None,
         typer.Option(
-            help="A key for each item (the default), one prepared key, a table with a random "
-            "index, or one key that is not prepared."
+            metavar="KIND",
+            help="distinct (the default): a key for each item; one: a prepared key; "
+            "table: many, with a random index; unprepared: one packed key.",
         ),
     ] = None,
     memory: Annotated[
-        list[Memory] | None, typer.Option(help="Where the batches lie; by default at the device.")
+        list[Memory] | None,
+        typer.Option(
+            metavar="KIND",
+            help="Where the batches lie: device (the default on one GPU), pinned or pageable.",
+        ),
     ] = None,
     table_rows: Annotated[
-        int, typer.Option(min=1, help="Keys in the table, or ids in the service.")
+        int, typer.Option(metavar="N", min=1, help="Keys in the table, or ids in the service.")
     ] = 100_000,
     queue: Annotated[
         bool, typer.Option(help="Queue calls on device memory, or wait for each.")
     ] = True,
     threads: Annotated[
-        int | None, typer.Option(min=1, help="Host threads; by default all, or 1 beside --peer.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Host threads; by default all, or 1 beside --peer."),
     ] = None,
     duration: Annotated[
-        float | None, typer.Option("--seconds", min=0, help="Time for each figure.")
+        float | None,
+        typer.Option(
+            "--seconds",
+            metavar="S",
+            min=0,
+            help="Seconds for each figure; by default 0.3, or 2 with --service and 0.05 with "
+            "--report.",
+        ),
     ] = None,
     peer: Annotated[
         list[str] | None,
         typer.Option(metavar="LIB.so[:PREFIX]", help="A library with crypto_kem_* functions."),
     ] = None,
     method: Annotated[
-        list[str] | None, typer.Option(help="How products are made: in Saber, or with --products.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="How Saber and Scabbard make products, such as dot or tmvp2; by default auto, "
+            "or each with --products.",
+        ),
     ] = None,
     products: Annotated[
         bool, typer.Option("--products", help="Compare the methods on bare products.")
     ] = False,
     n: Annotated[
-        list[int] | None, typer.Option("--n", min=16, max=2048, help="With --products: degrees.")
+        list[int] | None,
+        typer.Option(
+            "--n",
+            metavar="DEGREE",
+            min=16,
+            max=2048,
+            help="With --products: the ring's n; by default the schemes' own.",
+        ),
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Sweep the batch size; write JSON and plots.")
@@ -124,7 +166,12 @@ def bench(
         bool, typer.Option("--service", help="Load a server of its own, over TLS on loopback.")
     ] = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="With --service: workers, and as many clients.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="With --service: workers, and as many clients; by default 5/8 of the cores.",
+        ),
     ] = None,
     overload: Annotated[
         bool, typer.Option("--overload", help="With --service: offer ten times what it can serve.")
@@ -140,7 +187,14 @@ def bench(
         bool, typer.Option("--search", help="Time exhaustive searches for a PUF's seed.")
     ] = False,
     distance: Annotated[
-        list[int] | None, typer.Option(min=1, max=6, help="With --search: bits that may differ.")
+        list[int] | None,
+        typer.Option(
+            metavar="BITS",
+            min=1,
+            max=6,
+            help="With --search: bits that may differ; by default 2, and 3 on the CPU or 4 on "
+            "a GPU.",
+        ),
     ] = None,
     hpke: Annotated[
         bool, typer.Option("--hpke", help="Time sealing and opening; also with --service.")

@@ -38,7 +38,10 @@ def _usable(device: str) -> str:
 
 
 Device = Annotated[
-    str, typer.Option(callback=_usable, help="auto, cpu, cpu:avx2, cuda, cuda:1 or cuda:0,cuda:1.")
+    str,
+    typer.Option(
+        metavar="NAME", callback=_usable, help="auto, cpu, cpu:avx2, cuda, cuda:1 or cuda:0,cuda:1."
+    ),
 ]
 
 

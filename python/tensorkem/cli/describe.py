@@ -61,12 +61,20 @@ SELFTEST_EXAMPLES = examples(
 
 
 def selftest(
-    names: Annotated[list[str] | None, typer.Argument(help="Schemes; by default all.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME", help="Schemes; by default all.")
+    ] = None,
     device: Annotated[
-        list[str] | None, typer.Option(help="May be repeated; by default every usable device.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Where to check; may be repeated. By default every usable device."
+        ),
     ] = None,
     rounds: Annotated[
-        int, typer.Option(min=10, help="Use the longest known digest up to this length.")
+        int,
+        typer.Option(
+            metavar="N", min=10, help="Use the longest known digest of at most this many rounds."
+        ),
     ] = 10,
     as_json: AsJson = False,
 ) -> None:

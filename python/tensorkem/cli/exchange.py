@@ -16,14 +16,19 @@ Form = StrEnum("Form", ["seed", "expanded", "both"])
 Kind = StrEnum("Kind", ["public", "secret", "ciphertext", "shared"])
 
 _Format = Annotated[
-    Format | None, typer.Option("--format", help="For a pipe, or a name with another extension.")
+    Format | None,
+    typer.Option(
+        "--format",
+        help="The outputs' format. By default their extensions decide, and a pipe gets PEM or hex.",
+    ),
 ]
 _Form = Annotated[
     Form | None, typer.Option(help="What PKCS#8 holds; by default the seed, if it is known.")
 ]
 _Encrypt = Annotated[bool, typer.Option("--encrypt", help="Give the private key a password.")]
 _SharedSecret = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Without it, secrets are printed as hex lines.")
+    str | None,
+    typer.Option(metavar="FILE", help="Where the shared secrets go; by default they are printed."),
 ]
 
 
@@ -57,8 +62,10 @@ KEYGEN_EXAMPLES = examples(
 def keygen(
     public: Annotated[str, typer.Option(metavar="FILE", help="Where the public keys go.")],
     secret: Annotated[str, typer.Option(metavar="FILE", help="Where the private keys go.")],
-    scheme: Annotated[str, typer.Option(help="See `tensorkem schemes`.")] = "ML-KEM-768",
-    count: Annotated[int, typer.Option("-n", min=1, help="Key pairs to make.")] = 1,
+    scheme: Annotated[
+        str, typer.Option(metavar="NAME", help="One of `tensorkem schemes`.")
+    ] = "ML-KEM-768",
+    count: Annotated[int, typer.Option("-n", metavar="N", min=1, help="Key pairs to make.")] = 1,
     ids: Annotated[
         str | None, typer.Option(metavar="FILE", help="A CSV with an id column: a pair for each.")
     ] = None,
@@ -110,7 +117,10 @@ def encaps(
     ciphertext: Annotated[str, typer.Option(metavar="FILE", help="Where the ciphertexts go.")],
     shared_secret: _SharedSecret = None,
     rejects: RejectsFile = None,
-    count: Annotated[int | None, typer.Option("-n", min=1, help="Times to use one key.")] = None,
+    count: Annotated[
+        int | None,
+        typer.Option("-n", metavar="N", min=1, help="Times to use a lone key; by default once."),
+    ] = None,
     scheme: SchemeName = None,
     input_format: InputFormatOption = None,
     format: _Format = None,
@@ -148,7 +158,7 @@ DECAPS_EXAMPLES = examples(
 
 def decaps(
     secret: Annotated[
-        str, typer.Option(metavar="PATH", help="One key, or one for each ciphertext or id.")
+        str, typer.Option(metavar="PATH", help="One private key, or one for each ciphertext or id.")
     ],
     ciphertext: Annotated[str, typer.Option(metavar="FILE", help="The ciphertexts.")],
     shared_secret: _SharedSecret = None,
@@ -204,15 +214,20 @@ CONVERT_EXAMPLES = examples(
 
 
 def convert(
-    source: Annotated[str, typer.Argument(metavar="IN")],
-    target: Annotated[str, typer.Argument(metavar="OUT")],
+    source: Annotated[
+        str, typer.Argument(metavar="IN", help="The file to read; - is standard input.")
+    ],
+    target: Annotated[
+        str, typer.Argument(metavar="OUT", help="The file to write; - is standard output.")
+    ],
     scheme: SchemeName = None,
     kind: Annotated[Kind | None, typer.Option(help="What IN holds; by default, keys.")] = None,
     public: Annotated[bool, typer.Option("--public", help="Write only the public keys.")] = False,
     password_file: PasswordFile = None,
     encrypt: _Encrypt = False,
     new_password_file: Annotated[
-        Path | None, typer.Option(help="The password of OUT, if it is not that of IN.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Holds the password of OUT; by default that of IN."),
     ] = None,
     decrypt: Annotated[
         bool, typer.Option("--decrypt", help="Write an encrypted key without its password.")

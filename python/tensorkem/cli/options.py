@@ -13,15 +13,23 @@ from .passwords import VARIABLE
 InputFormat = StrEnum("InputFormat", ["pem", "der", "jwk", "npy", "hex", "b64", "bin"])
 
 SchemeName = Annotated[
-    str | None, typer.Option("--scheme", help="Needed if the file does not say it.")
+    str | None,
+    typer.Option(
+        "--scheme",
+        metavar="NAME",
+        help="By default the one that the file names, or its size shows.",
+    ),
 ]
 InputFormatOption = Annotated[
-    InputFormat | None, typer.Option(help="Overrides the input's extension and content.")
+    InputFormat | None,
+    typer.Option(help="The input's format; by default its content and extension decide."),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
 PasswordFile = Annotated[
     Path | None,
-    typer.Option(help=f"Its first line is the password; else ${VARIABLE}, or a prompt."),
+    typer.Option(
+        metavar="FILE", help=f"Its first line is the password; by default ${VARIABLE}, or a prompt."
+    ),
 ]
 RejectsFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="List bad rows in this CSV, and go on.")

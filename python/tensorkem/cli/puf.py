@@ -9,14 +9,15 @@ import typer
 
 from ..files import NewFiles, descriptor_named
 from .common import AsJson, Device, examples, needs_extra, print_json, print_table, usage_errors
+from .help import Commands
+from .options import Force
 from .passwords import VARIABLE, existing_password, new_password
 
 if TYPE_CHECKING:
     from ..puf import Reads
 
-app = typer.Typer(
+app = Commands(
     help="Authenticate devices by their PUF. The protocol has had no outside review.",
-    rich_markup_mode=None,
     epilog=examples(
         "tensorkem puf analyze reads/ --plot puf.png",
         "tensorkem puf simulate reads/ --impostor other-device/",
@@ -30,25 +31,55 @@ Format = StrEnum(
 BitOrder = StrEnum("BitOrder", ["lsb", "msb"])
 ByteOrder = StrEnum("ByteOrder", ["little", "big"])
 
-_Readouts = Annotated[list[Path], typer.Argument(help="Files of reads, or folders of them.")]
-_Format = Annotated[Format, typer.Option("--format", help="If a file does not show it.")]
-_BitOrder = Annotated[BitOrder | None, typer.Option(help="Which bit of a byte comes first.")]
-_ByteOrder = Annotated[ByteOrder | None, typer.Option(help="For a listing of words.")]
-_FirstByte = Annotated[int, typer.Option(min=0, help="Where the cells to enrol begin.")]
-_EndByte = Annotated[int | None, typer.Option(min=1, help="Where they end.")]
-_Length = Annotated[int | None, typer.Option(min=1, help="Bytes in a read, if they run on.")]
-_Scheme = Annotated[str, typer.Option(help="LightSaber, Saber, FireSaber or an ML-KEM set.")]
-_Record = Annotated[Path, typer.Option(help="The device's sealed record.")]
-_Password = Annotated[
-    Path | None, typer.Option(help=f"The record's password; else ${VARIABLE}, or a prompt.")
+_Readouts = Annotated[
+    list[Path], typer.Argument(metavar="PATH", help="Files of reads, or folders of them.")
 ]
-_In = Annotated[Path, typer.Option("--in", help="The other side's message.")]
-_Out = Annotated[Path, typer.Option(help="Where the reply goes.")]
-_Force = Annotated[bool, typer.Option("--force", help="Replace files that exist.")]
+_Format = Annotated[
+    Format, typer.Option("--format", help="The reads' format, if a file does not show it.")
+]
+_BitOrder = Annotated[
+    BitOrder | None,
+    typer.Option(
+        help="Which bit of a byte comes first; by default lsb, but msb in bytes written in binary."
+    ),
+]
+_ByteOrder = Annotated[
+    ByteOrder | None, typer.Option(help="Needed for a listing of 16- or 32-bit words.")
+]
+_FirstByte = Annotated[
+    int, typer.Option(metavar="N", min=0, help="Where the cells to enrol begin.")
+]
+_EndByte = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, help="The first byte past those cells; by default a read's end."
+    ),
+]
+_Length = Annotated[
+    int | None,
+    typer.Option(
+        metavar="BYTES", min=1, help="Of one read, if a file does not show where it ends."
+    ),
+]
+_Scheme = Annotated[
+    str, typer.Option(metavar="NAME", help="LightSaber, Saber, FireSaber or an ML-KEM set.")
+]
+_Record = Annotated[Path, typer.Option(metavar="FILE", help="The device's sealed record.")]
+_Password = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help=f"Holds the record's password; by default ${VARIABLE}, or a prompt."
+    ),
+]
+_In = Annotated[Path, typer.Option("--in", metavar="FILE", help="The other side's message.")]
+_Out = Annotated[Path, typer.Option(metavar="FILE", help="Where the reply goes.")]
 _Masks = Annotated[bool, typer.Option(help="Leave out the cells that ever flipped.")]
-_Radius = Annotated[int, typer.Option(min=0, max=10, help="The most bits that may differ.")]
-_TimeLimit = Annotated[float, typer.Option(min=0.001, max=20, help="Seconds for a search.")]
-_EnrollFrom = Annotated[int | None, typer.Option(min=1, help="How many first reads enrol.")]
+_Radius = Annotated[
+    int, typer.Option(metavar="BITS", min=0, max=10, help="The most bits that may differ.")
+]
+_TimeLimit = Annotated[
+    float, typer.Option(metavar="S", min=0.001, max=20, help="Seconds for a search.")
+]
 
 _LONGEST_MESSAGE = 1 << 16
 _PROOF_BYTES = 32
@@ -103,7 +134,12 @@ def _report(facts: dict[str, Any], as_json: bool) -> None:
 @app.command()
 def enroll(
     readouts: _Readouts,
-    device_id: Annotated[str, typer.Option("--id", help="32 hex digits, or short text.")],
+    device_id: Annotated[
+        str,
+        typer.Option(
+            "--id", metavar="ID", help="The device's: 32 hex digits, or up to 16 bytes of text."
+        ),
+    ],
     record: _Record,
     scheme: _Scheme = "LightSaber",
     masks: _Masks = True,
@@ -141,12 +177,16 @@ def enroll(
 @app.command()
 def challenge(
     record: _Record,
-    server_key: Annotated[Path, typer.Option(help="The server's private key, unencrypted.")],
+    server_key: Annotated[
+        Path, typer.Option(metavar="FILE", help="The server's private key, unencrypted.")
+    ],
     hello: _In,
     out: _Out,
-    lifetime: Annotated[float, typer.Option(min=0, max=3600, help="Seconds for a reply.")] = 30,
+    lifetime: Annotated[
+        float, typer.Option(metavar="S", min=0, max=3600, help="Seconds for a reply.")
+    ] = 30,
     password_file: _Password = None,
-    force: _Force = False,
+    force: Force = False,
 ) -> None:
     """On the server: reply to a hello. This ends the device's earlier attempt."""
     from .. import keys
@@ -162,20 +202,34 @@ def challenge(
 
 @app.command()
 def respond(
-    state: Annotated[Path, typer.Option(help="Holds the attempt's secrets between steps.")],
+    state: Annotated[
+        Path, typer.Option(metavar="FILE", help="Holds the attempt's secrets between steps.")
+    ],
     out: _Out,
-    message: Annotated[Path | None, typer.Option("--in", help="A challenge or a test.")] = None,
-    device_id: Annotated[str | None, typer.Option("--id", help="For the hello.")] = None,
-    gateway: Annotated[str, typer.Option(help="The gateway's id.")] = "gateway",
-    server_key: Annotated[Path | None, typer.Option(help="Public; for the hello.")] = None,
-    key_version: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="That key's.")] = 1,
+    message: Annotated[
+        Path | None, typer.Option("--in", metavar="FILE", help="A challenge or a test.")
+    ] = None,
+    device_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="For the hello: the device's id.")
+    ] = None,
+    gateway: Annotated[str, typer.Option(metavar="ID", help="The gateway's id.")] = "gateway",
+    server_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the hello: the server's public key.")
+    ] = None,
+    key_version: Annotated[
+        int,
+        typer.Option(metavar="N", min=0, max=2**32 - 1, help="The version of the server's key."),
+    ] = 1,
     scheme: _Scheme = "LightSaber",
-    readout: Annotated[Path | None, typer.Option(help="For the answer: its last read.")] = None,
+    readout: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="For the answer: reads, of which the last is used."),
+    ] = None,
     form: _Format = Format.auto,
     bit_order: _BitOrder = None,
     byte_order: _ByteOrder = None,
     length: _Length = None,
-    force: _Force = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """As the device: write a hello; then, given --in, the answer; and then the proof."""
@@ -216,12 +270,14 @@ def respond(
 def verify(
     record: _Record,
     message: _In,
-    out: Annotated[Path | None, typer.Option(help="For an answer: where the test goes.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For an answer: where the test goes.")
+    ] = None,
     radius: _Radius = 4,
     time_limit: _TimeLimit = 2.0,
     device: Device = "auto",
     password_file: _Password = None,
-    force: _Force = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """On the server: search for an answer's seed and write the test; then check the proof.
@@ -262,10 +318,15 @@ def verify(
 @app.command()
 def analyze(
     readouts: _Readouts,
-    enroll_from: _EnrollFrom = None,
+    enroll_from: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Enrol from the first N reads; by default half."),
+    ] = None,
     first_byte: _FirstByte = 0,
     end_byte: _EndByte = None,
-    plot: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf to draw.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A .png, .svg or .pdf to draw.")
+    ] = None,
     scheme: _Scheme = "LightSaber",
     time_limit: _TimeLimit = 2.0,
     device: Device = "auto",
@@ -305,14 +366,25 @@ def analyze(
 @app.command()
 def simulate(
     readouts: Annotated[
-        list[Path] | None, typer.Argument(help="A device's reads; by default made-up ones.")
+        list[Path] | None,
+        typer.Argument(metavar="PATH", help="A device's reads; by default made-up ones."),
     ] = None,
-    impostor: Annotated[list[Path] | None, typer.Option(help="Another device's reads.")] = None,
-    enroll_from: _EnrollFrom = None,
+    impostor: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Another device's reads. May be repeated."),
+    ] = None,
+    enroll_from: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Enrol from the first N reads; by default 15."),
+    ] = None,
     first_byte: _FirstByte = 0,
     end_byte: _EndByte = None,
-    attempts: Annotated[int, typer.Option(min=1, help="By the device itself.")] = 100,
-    impostor_attempts: Annotated[int, typer.Option(min=0, help="Each costs a full search.")] = 3,
+    attempts: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Attempts by the device itself.")
+    ] = 100,
+    impostor_attempts: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Attempts by the impostor, each a full search.")
+    ] = 3,
     masks: _Masks = True,
     scheme: _Scheme = "LightSaber",
     radius: _Radius = 4,
@@ -327,7 +399,7 @@ def simulate(
     length: _Length = None,
     as_json: AsJson = False,
 ) -> None:
-    """Enrol from a device's first 15 reads, and run whole attempts with the others."""
+    """Enrol from a device's first reads, and run whole attempts with the others."""
     from ..puf import enrolment, simulation
     from ..puf.screening import screened
 

@@ -19,7 +19,9 @@ def _choice(kind: str, names: tuple[str, ...]) -> typer.models.OptionInfo:
         with usage_errors():
             return _suites.known(kind, name, names)
 
-    option: typer.models.OptionInfo = typer.Option(callback=spelled, help=f"{', '.join(names)}.")
+    option: typer.models.OptionInfo = typer.Option(
+        metavar="NAME", callback=spelled, help=f"HPKE's {kind}: {', '.join(names)}."
+    )
     return option
 
 
@@ -30,7 +32,10 @@ _Aad = Annotated[
     str, typer.Option(metavar="TEXT", help="Authenticated, and not sent; both sides give it.")
 ]
 _PskFile = Annotated[
-    Path | None, typer.Option(help="A pre-shared key of 32 bytes or more, in hex. Needs --psk-id.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="A pre-shared key of 32 bytes or more, in hex. Needs --psk-id."
+    ),
 ]
 _PskId = Annotated[str, typer.Option(metavar="TEXT", help="The name of the pre-shared key.")]
 

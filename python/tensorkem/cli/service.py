@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .common import AsJson, examples, needs_extra, print_json, print_table, usage_errors
+from .help import Commands
 
 if TYPE_CHECKING:
     from ..service.settings import Settings
@@ -19,8 +20,9 @@ _Data = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The data folder; by default ./tensorkem-data.")
 ]
 _Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
-_Tenant = Annotated[str | None, typer.Option(help="Only this tenant's.")]
-_Last = Annotated[int, typer.Option(min=1, help="The most rows to show.")]
+_Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's.")]
+_TenantName = Annotated[str, typer.Argument(metavar="NAME", help="The tenant.")]
+_Last = Annotated[int, typer.Option(metavar="N", min=1, help="The most rows to show.")]
 
 
 def _settings(config: Path | None, **options: Any) -> "Settings":
@@ -79,10 +81,20 @@ SERVE_EXAMPLES = examples(
 def serve(
     data: _Data = None,
     config: _Config = None,
-    http: Annotated[str | None, typer.Option(metavar="HOST:PORT")] = None,
-    grpc: Annotated[str | None, typer.Option(metavar="HOST:PORT")] = None,
-    device: Annotated[str | None, typer.Option(help="auto, cpu or cuda:N.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Processes that share the ports.")] = None,
+    http: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="HTTP's address; by default 127.0.0.1:8750."),
+    ] = None,
+    grpc: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="gRPC's address; by default 127.0.0.1:8751."),
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto (the default), cpu or cuda:N.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes that share the ports; by default 1.")
+    ] = None,
 ) -> None:
     """Serve encapsulation, decapsulation and HPKE over HTTP and gRPC.
 
@@ -95,14 +107,13 @@ def serve(
     supervisor.serve(settings, where)
 
 
-def _group(parent: typer.Typer, name: str, summary: str) -> typer.Typer:
-    parent.add_typer(group := typer.Typer(rich_markup_mode=None, help=summary), name=name)
+def _group(parent: Commands, name: str, summary: str) -> Commands:
+    parent.add_typer(group := Commands(help=summary), name=name)
     return group
 
 
-admin = typer.Typer(
-    rich_markup_mode=None,
-    help="Manage the service's database, whether or not the service is running.",
+admin = Commands(
+    help="Manage the service's database. The service need not be running.",
     epilog=examples(
         "tensorkem admin token create --tenant acme",
         "tensorkem admin token create --tenant acme --verb decapsulate --key 'gateway-*'",
@@ -116,19 +127,28 @@ _master = _group(admin, "master-key", "The key that secret keys are encrypted un
 
 @_tokens.command("create")
 def _create_token(
-    tenant: Annotated[str, typer.Option(help="It is made if it is new.")],
+    tenant: Annotated[
+        str, typer.Option(metavar="NAME", help="The token's tenant, which is made if it is new.")
+    ],
     verb: Annotated[
         list[str] | None,
         typer.Option(
+            metavar="RIGHT",
             help="read, manage, register, encapsulate, decapsulate, seal, open, enroll or "
-            "authenticate; by default all."
+            "authenticate. May be repeated; by default all.",
         ),
     ] = None,
     key: Annotated[
         list[str] | None,
-        typer.Option(help="A pattern of key names, registered ids and device-HEX."),
+        typer.Option(
+            metavar="PATTERN",
+            help="The key names, registered ids, device-HEX and gateway-HEX that it covers. "
+            "May be repeated; by default *.",
+        ),
     ] = None,
-    days: Annotated[float, typer.Option(min=0, max=36_500, help="Its lifetime.")] = 90,
+    days: Annotated[
+        float, typer.Option(metavar="N", min=0, max=36_500, help="The token's lifetime.")
+    ] = 90,
     data: _Data = None,
     config: _Config = None,
     as_json: AsJson = False,
@@ -144,7 +164,7 @@ def _create_token(
 
 @_tokens.command("revoke")
 def _revoke_token(
-    identifier: Annotated[str, typer.Argument(metavar="ID")],
+    identifier: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
     data: _Data = None,
     config: _Config = None,
 ) -> None:
@@ -155,7 +175,9 @@ def _revoke_token(
 
 @_tokens.command("resume")
 def _resume_tokens(
-    identifiers: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
+    identifiers: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="Tokens, as `token list` shows them.")
+    ] = None,
     tenant: _Tenant = None,
     every: Annotated[bool, typer.Option("--all", help="Every token that is suspended.")] = False,
     data: _Data = None,
@@ -168,7 +190,7 @@ def _resume_tokens(
         print(f"resumed {store.accounts.resume_tokens(identifiers or [], tenant)} tokens")
 
 
-def _add_listing(group: typer.Typer, name: str, table: str, summary: str) -> None:
+def _add_listing(group: Commands, name: str, table: str, summary: str) -> None:
     @group.command(name, help=summary)
     def _list(
         tenant: _Tenant = None,
@@ -188,14 +210,14 @@ _add_listing(admin, "usage", "usage", "Show the items served, by tenant and day.
 
 
 @_tenants.command("disable")
-def _disable_tenant(name: str, data: _Data = None, config: _Config = None) -> None:
+def _disable_tenant(name: _TenantName, data: _Data = None, config: _Config = None) -> None:
     """Refuse all of a tenant's tokens."""
     with _store(data, config) as store:
         store.accounts.set_enabled(name, False)
 
 
 @_tenants.command("enable")
-def _enable_tenant(name: str, data: _Data = None, config: _Config = None) -> None:
+def _enable_tenant(name: _TenantName, data: _Data = None, config: _Config = None) -> None:
     """Accept a tenant's tokens again."""
     with _store(data, config) as store:
         store.accounts.set_enabled(name, True)
@@ -203,8 +225,10 @@ def _enable_tenant(name: str, data: _Data = None, config: _Config = None) -> Non
 
 @_tenants.command("quota")
 def _set_quota(
-    name: str,
-    size: Annotated[int, typer.Argument(metavar="BYTES", min=0, max=2**62)],
+    name: _TenantName,
+    size: Annotated[
+        int, typer.Argument(metavar="BYTES", min=0, max=2**62, help="The most that it may store.")
+    ],
     data: _Data = None,
     config: _Config = None,
 ) -> None:
@@ -281,7 +305,7 @@ def _bind_master_keys(data: _Data = None, config: _Config = None) -> None:
 
 @admin.command("backup")
 def _backup(
-    file: Path,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Where the backup goes.")],
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier backup.")] = False,
     data: _Data = None,
     config: _Config = None,
@@ -294,7 +318,11 @@ def _backup(
 
 
 @admin.command("restore")
-def _restore(file: Path, data: _Data = None, config: _Config = None) -> None:
+def _restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The backup.")],
+    data: _Data = None,
+    config: _Config = None,
+) -> None:
     """Fill a new database from a backup. Put the master key file in its place first."""
     settings = _settings(config, data=data)
     with needs_extra("service"):

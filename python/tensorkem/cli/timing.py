@@ -12,10 +12,13 @@ EXAMPLES = examples("tensorkem timing", "tensorkem timing ML-KEM-768 --device cu
 
 
 def timing(
-    names: Annotated[list[str] | None, typer.Argument(help="By default ML-KEM-768.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME", help="Schemes, or 'all'; by default ML-KEM-768."),
+    ] = None,
     device: Device = "cpu",
-    batch: Annotated[int, typer.Option(min=1, max=4096, help="Items a call.")] = 8,
-    seconds: Annotated[float, typer.Option(min=0, help="Time for each test.")] = 5,
+    batch: Annotated[int, typer.Option(metavar="N", min=1, max=4096, help="Items a call.")] = 8,
+    seconds: Annotated[float, typer.Option(metavar="S", min=0, help="Seconds for each test.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Test whether the time of a call depends on its secrets.
