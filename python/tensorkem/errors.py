@@ -15,34 +15,34 @@ class ItemStatus(IntEnum):
     """Only from HPKE, and from schemes that define explicit rejection."""
 
 
-class InvalidKeyError(ValueError):
+class _FailedItemsError(ValueError):
+    indices: list[int]
+    result: Any
+
+    def __init__(self, message: str, indices: Sequence[int] = (), result: Any = None) -> None:
+        super().__init__(message)
+        self.indices = list(indices)
+        self.result = result
+
+
+class InvalidKeyError(_FailedItemsError):
     """Some items failed, and all the others are good.
 
     `indices` lists the failed items. `result` is what the call would have returned: there a failed
     item has a random shared secret and a ciphertext of zeros.
     """
 
-    def __init__(self, message: str, indices: Sequence[int] = (), result: Any = None) -> None:
-        super().__init__(message)
-        self.indices = list(indices)
-        self.result = result
-
 
 class InvalidIndexError(InvalidKeyError, IndexError):
     """Among the failed items is one whose index lies outside the table of prepared keys."""
 
 
-class OpenError(ValueError):
+class OpenError(_FailedItemsError):
     """Some sealed items are forged, cut or for another key, and all the others are good.
 
     `indices` lists all failed items. `result` is what the call would have returned: there a failed
     item's message is zeros.
     """
-
-    def __init__(self, message: str, indices: Sequence[int] = (), result: Any = None) -> None:
-        super().__init__(message)
-        self.indices = list(indices)
-        self.result = result
 
 
 class ResearchSchemeWarning(UserWarning):

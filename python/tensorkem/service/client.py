@@ -253,7 +253,19 @@ class Client(_Connection):
         return None
 
 
-class AsyncClient(_Connection):
+class _AwaitedBatches:
+    """The operations that a stream can carry too."""
+
+    encapsulate = _awaited(operations.encapsulate)
+    encapsulate_to = _awaited(operations.encapsulate_to)
+    encapsulate_to_ids = _awaited(operations.encapsulate_to_ids)
+    decapsulate = _awaited(operations.decapsulate)
+    seal_to = _awaited(operations.seal_to)
+    seal_to_ids = _awaited(operations.seal_to_ids)
+    open_sealed = _awaited(operations.open_sealed)
+
+
+class AsyncClient(_Connection, _AwaitedBatches):
     """The same as `Client`, for asyncio. Make it inside the event loop that will use it."""
 
     _grpc = grpc.aio
@@ -266,13 +278,6 @@ class AsyncClient(_Connection):
     disable_key = _awaited(operations.disable_key)
     enable_key = _awaited(operations.enable_key)
     destroy_key = _awaited(operations.destroy_key)
-    encapsulate = _awaited(operations.encapsulate)
-    encapsulate_to = _awaited(operations.encapsulate_to)
-    encapsulate_to_ids = _awaited(operations.encapsulate_to_ids)
-    decapsulate = _awaited(operations.decapsulate)
-    seal_to = _awaited(operations.seal_to)
-    seal_to_ids = _awaited(operations.seal_to_ids)
-    open_sealed = _awaited(operations.open_sealed)
     register = _awaited(operations.register)
     forget = _awaited(operations.forget)
     enroll_device = _awaited(operations.enroll_device)
@@ -317,16 +322,8 @@ class AsyncClient(_Connection):
         return None
 
 
-class Stream:
+class Stream(_AwaitedBatches):
     """A client's requests over gRPC's streams, which are opened again after a refusal."""
-
-    encapsulate = _awaited(operations.encapsulate)
-    encapsulate_to = _awaited(operations.encapsulate_to)
-    encapsulate_to_ids = _awaited(operations.encapsulate_to_ids)
-    decapsulate = _awaited(operations.decapsulate)
-    seal_to = _awaited(operations.seal_to)
-    seal_to_ids = _awaited(operations.seal_to_ids)
-    open_sealed = _awaited(operations.open_sealed)
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client

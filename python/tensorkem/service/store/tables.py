@@ -1,5 +1,7 @@
 """The schema. A change here needs a migration. Times are seconds since 1970."""
 
+from typing import Any
+
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -23,6 +25,17 @@ def _tenant(primary_key: bool = False) -> Column[str]:
     return Column(
         "tenant", String, ForeignKey("tenants.name"), nullable=False, primary_key=primary_key
     )
+
+
+def _sealed_row() -> list[Column[Any]]:
+    return [
+        Column("id", String, primary_key=True),
+        _tenant(),
+        Column("name", String, nullable=False),
+        Column("version", Integer, nullable=False),
+        Column("sealed", LargeBinary, nullable=False),
+        Column("master_key", String, nullable=False),
+    ]
 
 
 facts = Table(
@@ -98,12 +111,7 @@ public_keys = Table(
 devices = Table(
     "devices",
     metadata,
-    Column("id", String, primary_key=True),
-    _tenant(),
-    Column("name", String, nullable=False),
-    Column("version", Integer, nullable=False),
-    Column("sealed", LargeBinary, nullable=False),
-    Column("master_key", String, nullable=False),
+    *_sealed_row(),
     Column("failures", JSON, nullable=False),  # For each gateway: how many, and the latest's time.
     UniqueConstraint("tenant", "name"),
 )
@@ -118,12 +126,7 @@ spent_cells = Table(
 attempts = Table(
     "attempts",
     metadata,
-    Column("id", String, primary_key=True),
-    _tenant(),
-    Column("name", String, nullable=False),
-    Column("version", Integer, nullable=False),
-    Column("sealed", LargeBinary, nullable=False),
-    Column("master_key", String, nullable=False),
+    *_sealed_row(),
     Column("token_id", String, nullable=False),
     Column("device", String, nullable=False),  # The row of `devices` that was challenged.
     Column("gateway", LargeBinary, nullable=False),
