@@ -1,4 +1,7 @@
-"""Each interface, as lines. Run this file to record those that the user docs show as promised."""
+"""Each interface, as lines. Run this file to record those that the user docs show as promised.
+
+Recording only adds lines. To give up a promise, delete its line and say so in the changelog.
+"""
 
 import importlib
 import inspect
@@ -17,7 +20,22 @@ from tensorkem.service.server.upkeep import Upkeep
 from tensorkem.service.settings import Settings
 
 HERE = Path(__file__).parent
-_MODULES = ("", ".hazmat", ".ring", ".keys", ".puf", ".iot", ".hpke", ".service.client")
+_MODULES = (
+    *("", ".hazmat", ".ring", ".keys", ".hpke", ".puf", ".puf.simulation"),
+    *(".iot", ".iot.mqtt", ".service.client"),
+)
+# The docs use the members of these, but need not name them: other calls make them.
+_RETURNED = {
+    *("Encapsulation", "KeyPair", "PreparedKeys", "Export", "Key"),
+    *("Enrolment", "Query", "Reads", "SearchResult"),
+    *("Batch", "Code", "KeyInfo", "Messages", "PufReply", "Stream"),
+}
+# The docs have these words, but for other things.
+_NAMESAKES = re.compile(
+    r"\.(simulation\.(authenticate|transcript)|Messages\.(kind|packed)|Reads\.(bits|cells|source)"
+    r"|Query\.(?!search)\w+|Enrolment\.(?!to_bytes)\w+|Responder\.(gateway|id|scheme)"
+    r"|Attempt\.(base|error_rates|k0|lifetime|scheme|transcript))$"
+)
 
 
 def _signature(name, function):
@@ -33,6 +51,15 @@ def _signature(name, function):
         )
 
 
+def _members(owner):
+    """Also inherited ones, and fields that are only annotated."""
+    found = {}
+    for base in reversed(owner.__mro__):
+        if base.__module__.startswith("tensorkem"):
+            found |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
+    return {n: each for n, each in found.items() if n == "__init__" or not n.startswith("_")}
+
+
 def python():
     for suffix in _MODULES:
         module = importlib.import_module(f"tensorkem{suffix}")
@@ -44,8 +71,7 @@ def python():
             yield (path := f"{module.__name__}.{name}")
             members = {path: value}
             if inspect.isclass(value):
-                names = [n for n in vars(value) if n == "__init__" or not n.startswith("_")]
-                members = {f"{path}.{n}": vars(value)[n] for n in names}
+                members = {f"{path}.{n}": each for n, each in _members(value).items()}
             for member, each in members.items():
                 yield member
                 if inspect.isfunction(each):
@@ -115,11 +141,16 @@ def is_shown(line, words):
     """A parameter counts if the docs name it, or if no call can leave it out."""
     path, _, parameter = line.partition(" takes ")
     optional = re.findall(r"^(\w+)=", parameter)
-    return {*path.split("."), *optional} <= words
+    needed = {*path.split("."), *optional}
+    if path.rpartition(".")[2] not in {"__init__", *_RETURNED}:
+        needed -= _RETURNED
+    return needed <= words and not _NAMESAKES.search(path)
 
 
 if __name__ == "__main__":
     words = documented_words()
     for name, interface in INTERFACES.items():
         lines = {line for line in interface() if name != "python" or is_shown(line, words)}
-        (HERE / f"{name}.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
+        file = HERE / f"{name}.txt"
+        lines |= set(file.read_text().splitlines())
+        file.write_text("".join(f"{line}\n" for line in sorted(lines)))
