@@ -51,10 +51,10 @@ typedef struct tkem_hpke {
   size_t struct_size;
   unsigned kdf;
   unsigned aead;
-  /* Either packed keys, of which one may serve all items. A private key is a seed or expanded, */
+  /* Give these two for packed keys. One may serve all items; a private one may be a seed. */
   const tkem_kem* kem;
   const tkem_input* keys;
-  /* or prepared ones, with an index as for tkem_encaps_prepared. */
+  /* Or else these two for prepared keys, with an index as for tkem_encaps_prepared. */
   const tkem_keys* prepared;
   const tkem_input* index;
 

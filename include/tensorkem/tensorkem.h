@@ -37,7 +37,8 @@ typedef enum tkem_result {
 } tkem_result;
 
 /* One byte for each item. A failed item's shared secret or message is random, and its ciphertext
- * is zero. A damaged ciphertext is no failure: it gives the implicit-rejection secret. */
+ * is zero. A damaged ciphertext is no failure: it gives the implicit-rejection secret. HPKE has
+ * its own rules, in hpke.h. */
 typedef enum tkem_item_status {
   TKEM_ITEM_OK = 0,
   TKEM_ITEM_INVALID_KEY = 1,
@@ -53,7 +54,7 @@ TKEM_API const char* tkem_last_error(void);
 
 TKEM_API const char* tkem_version(void);
 
-/* The CUDA architectures compiled in, such as "75 90"; empty for a build without CUDA. */
+/* The CUDA architectures compiled in, as CMake names them: "75-real 90"; empty without CUDA. */
 TKEM_API const char* tkem_cuda_architectures(void);
 
 /* The instruction sets of this build that this machine can run, best last: "baseline avx2". */

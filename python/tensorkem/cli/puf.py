@@ -336,7 +336,7 @@ def analyze(
     length: _Length = None,
     as_json: AsJson = False,
 ) -> None:
-    """Report a PUF's bias, errors and stable cells, and its chance of success on this machine."""
+    """Report a PUF's bias, errors and stable cells, and its chance of success on your machine."""
     from ..puf import analysis
 
     reads = _reads(readouts, form, bit_order, byte_order, length)

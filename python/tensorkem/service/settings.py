@@ -25,7 +25,7 @@ _PATHS = {"data", "master_key_file", "tls_certificate", "tls_key", "tls_client_c
 
 
 class Settings(BaseModel):
-    """docs/service.md describes each. Limits hold for each worker."""
+    """docs/running-the-service.md describes each."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
