@@ -72,13 +72,16 @@ TKEM_DEVICE void zero_16_bytes(SharedAddress address) {
   asm volatile("st.volatile.shared.v4.u32 [%0], {0, 0, 0, 0};" ::"r"(address) : "memory");
 }
 
-// Stores the low half of `value`, and moves past it if `key` is below `Bound`.
-template <uint32_t Bound>
+// Stores the low half of `value`, and moves past it if the high half of `key` is below `Bound`.
+// Two dot products stand for the comparison, since they do not use the logic pipe: the first
+// subtracts, and the second adds twice the negated sign byte.
+template <int Bound>
 TKEM_DEVICE void append_if_below(SharedAddress& cursor, uint32_t value, uint32_t key) {
   asm volatile(
-      "{ .reg .pred p; st.shared.u16 [%0], %1; setp.lt.u32 p, %2, %3; @p add.u32 %0, %0, 2; }"
+      "{ .reg .s32 d; st.shared.u16 [%0], %1; dp2a.lo.u32.u32 d, %2, 0x0100, %3; "
+      "dp4a.s32.s32 %0, d, 0xFE000000, %0; }"
       : "+r"(cursor)
-      : "r"(value), "r"(key), "n"(Bound)
+      : "r"(value), "r"(key), "r"(-Bound)
       : "memory");
 }
 

@@ -34,12 +34,34 @@ requires kShufflesBytes TKEM_INLINE U16 read_fields(const uint8_t* from) {
   const U8 last_two = generate<U8>(
       [](size_t i) { return End{}(i / 2) + i % 2 < 2 ? kZeroByte : End{}(i / 2) + i % 2 - 2; });
   U16 top = as<U16>(shuffle_blocks(blocks, last_two)) * lift;
+  if constexpr (kBlocks == 4) {  // There one shuffle crosses the blocks too.
+    const U8 run = load_first(from, kPackedBytes<D>);
+    top = lift * as<U16>(shuffle(run, run, [](size_t i) {
+            return (i / kBlockBytes * D + End{}(i / 2) + i % 2 - 2) % kVectorBytes;
+          }));
+  }
   if constexpr (D == 11 || (D > 12 && D < 16)) {  // Some fields touch three bytes.
     const U8 third_last = generate<U8>(
         [](size_t i) { return i % 2 == 0 || End{}(i / 2) < 3 ? kZeroByte : End{}(i / 2) - 3; });
     top |= multiply_high(as<U16>(shuffle_blocks(blocks, third_last)), lift);
   }
   return top >> (16 - D);
+}
+
+// Packs pairs of fields, for an even D: four fields then fill whole bytes.
+template <int D>
+TKEM_INLINE void write_pairs(uint8_t* to, U32 pairs) {
+  constexpr int kGap = 32 - 2 * D;
+  const U32 closed = pairs << generate<U32>([](size_t i) { return i % 2 == 0 ? kGap : 0; });
+  const U8 fours = as<U8>(as<U64>(closed) >> kGap);
+  static constexpr auto kSource = [](size_t i) { return i / (D / 2) * 8 + i % (D / 2); };
+  if constexpr (kBlocks == 4) {
+    const U8 run = shuffle(fours, fours, [](size_t i) { return kSource(i) % kVectorBytes; });
+    store_first(to, run, kPackedBytes<D>);
+  } else {
+    const U8 order = generate<U8>([](size_t i) { return kSource(i % kBlockBytes) % kBlockBytes; });
+    store_blocks<D>(to, shuffle_blocks(fours, order));
+  }
 }
 
 // Packs the low D bits of each lane at `to`, where a whole vector's bytes may be written.
@@ -55,12 +77,13 @@ TKEM_INLINE void write_fields(uint8_t* to, U16 values) {
     } else {
       pairs = add_pair_products(U32{}, fields, as<U16>(U32{} + (1U | 1U << (16 + D))));
     }
+    if constexpr (kShufflesBytes && D % 2 == 0) return write_pairs<D>(to, pairs);
     U64 fours = (as<U64>(pairs) & 0xFFFFFFFFU) | as<U64>(pairs) >> 32 << (2 * D);
     if constexpr (!kShufflesBytes) {
       return store(to, U64{fours[0] | fours[1] << (4 * D), fours[1] >> (64 - 4 * D)});
     }
-    // With an odd D, a block's second four fields start in the middle of a byte.
-    if constexpr (D % 2 != 0) fours <<= generate<U64>([](size_t i) { return i % 2 * 4; });
+    // A block's second four fields start in the middle of a byte.
+    fours <<= generate<U64>([](size_t i) { return i % 2 * 4; });
     const U8 second = generate<U8>([](size_t i) {
       const size_t byte = i % kBlockBytes - D / 2;
       return byte < 8 ? 8 + byte : kZeroByte;

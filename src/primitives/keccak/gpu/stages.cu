@@ -67,14 +67,16 @@ struct DrawCoinsKernel {
   Out coins;
   uint64_t first;
   uint32_t count;
+  uint32_t items_each;  // Adjacent rows that are filled from the first one's stream.
 
   TKEM_DEVICE void operator()() const {
-    const uint32_t item = InWarps ? warp_in_grid() : thread_in_grid();
+    const uint32_t item = (InWarps ? warp_in_grid() : thread_in_grid()) * items_each;
     if (item >= count) return;
+    const size_t bytes = coins.width * min(items_each, count - item);
     if constexpr (InWarps) {
-      draw(WarpSponge(kShake256Rate), seed, first + item, coins[item], coins.width);
+      draw(WarpSponge(kShake256Rate), seed, first + item, coins[item], bytes);
     } else {
-      draw(ThreadSponge<kShake256Rate>(), seed, first + item, coins[item], coins.width);
+      draw(ThreadSponge<kShake256Rate>(), seed, first + item, coins[item], bytes);
     }
   }
 };
@@ -117,15 +119,17 @@ void execute<Target::kCuda>(const Hash& stage, const Batch& batch) {
 
 template <>
 void execute<Target::kCuda>(const DrawCoins& stage, const Batch& batch) {
+  const Out& coins = stage.coins;
+  const CoinSeed seed = stage.purpose.with(*batch.seed);
   if (wants_warp_sponges(batch.count, batch)) {
-    launch(DrawCoinsKernel<true>{stage.purpose.with(*batch.seed), stage.coins, batch.first,
-                                 count_of(batch)},
-           kWarp * batch.count, batch);
-  } else {
-    launch(DrawCoinsKernel<false>{stage.purpose.with(*batch.seed), stage.coins, batch.first,
-                                  count_of(batch)},
-           batch.count, batch);
+    return launch(DrawCoinsKernel<true>{seed, coins, batch.first, count_of(batch), 1},
+                  kWarp * batch.count, batch);
   }
+  const bool adjacent = coins.stride == coins.width && coins.index == nullptr;
+  const auto each = static_cast<uint32_t>(
+      std::max<size_t>(adjacent ? size_t{8} * kShake256Rate / coins.width : 1, 1));
+  launch(DrawCoinsKernel<false>{seed, coins, batch.first, count_of(batch), each},
+         divide_up(batch.count, each), batch);
 }
 
 template <>

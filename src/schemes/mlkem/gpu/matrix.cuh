@@ -110,8 +110,7 @@ class SampledMatrix {
       const uint32_t first = word(12 * c / 32);
       const uint32_t bits =
           shift > 20 ? __funnelshift_r(first, word(12 * c / 32 + 1), shift) : first >> shift;
-      append_if_below<uint32_t{kQ} << 20>(cursor, bits,
-                                          shift > 20 ? bits << 20 : first << (20 - shift));
+      append_if_below<kQ << 4>(cursor, bits, shift > 20 ? bits << 20 : first << (20 - shift));
       if (c % kOverrun == kOverrun - 1) cursor = min(cursor, full);
     }
   }

@@ -37,10 +37,10 @@ inline void zero_16_bytes(SharedAddress address) {
   *reinterpret_cast<uint4*>(address) = {};  // NOLINT(performance-no-int-to-ptr)
 }
 
-template <uint32_t Bound>
+template <int Bound>
 void append_if_below(SharedAddress& cursor, uint32_t value, uint32_t key) {
   *reinterpret_cast<uint16_t*>(cursor) = value;  // NOLINT(performance-no-int-to-ptr)
-  cursor += key < Bound ? 2 : 0;
+  cursor += static_cast<int>(key >> 16) < Bound ? 2 : 0;
 }
 
 inline uint32_t xor3(uint32_t a, uint32_t b, uint32_t c) { return a ^ b ^ c; }
