@@ -36,7 +36,8 @@ typedef struct tkd_sensor_config {
   size_t readings;        /* How many are kept until their receipt: 1 to 1,024. */
 
   void* context;
-  /* Publishes a message to tk/1/GATEWAY/ID/up. If it cannot, it may drop the message. */
+  /* Publishes a message to tk/1/GATEWAY/ID/up. If it cannot, it may drop the message. Both
+   * callbacks must copy any bytes that they need after they return. */
   void (*publish)(void* context, tkd_bytes message);
   /* Takes a payload from the gateway. May be null. */
   void (*deliver)(void* context, tkd_bytes payload);
@@ -128,7 +129,8 @@ tkd_time tkd_sensor_wake(const tkd_sensor* sensor);
 tkd_result tkd_sensor_receive(tkd_sensor* sensor, tkd_bytes message, tkd_time now);
 
 /* Keeps a reading, and repeats it until its receipt comes. It was taken only if the result is
- * TKD_OK; TKD_LATER says that the ring is full. */
+ * TKD_OK; TKD_LATER says that the ring is full, and TKD_INVALID that the reading is empty, or too
+ * long for `largest_payload` or the broker. */
 tkd_result tkd_sensor_send(tkd_sensor* sensor, tkd_bytes reading, tkd_time now);
 /* Sends a payload once, as DATA. TKD_LATER says that there is no key. */
 tkd_result tkd_sensor_send_once(tkd_sensor* sensor, tkd_bytes payload, tkd_time now);

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 FIRST_REPEAT = 2.0
 LONGEST_REPEAT = 300.0
 KEYS_BEFORE_ASK = 5
+SENDS_BEFORE_ASLEEP = 3
+"""After so many go unanswered, a gateway repeats a KEY or an ASK when it hears the sensor."""
 REPLY_GAP = 1.0
 OLD_EPOCH_GRACE = 60.0
 NEVER = float("inf")

@@ -233,6 +233,12 @@ class Maker(Peer):
 
     def advance(self, now: float) -> float:
         wake = self._erase_expired(now)
+        if (
+            self._key
+            and self.node.is_gateway
+            and now >= self._born + self.node.policy.expiry_seconds
+        ):
+            self._key = self._material = b""  # A sensor that woke would take it, and wait in vain.
         if self._key:
             if self._key_due <= now:
                 self._repeat_key(now)
@@ -246,6 +252,12 @@ class Maker(Peer):
             self._start_asking(now)
         return min(wake, self._repeat(self._ask, now, self.link))
 
+    def receive(self, message: bytes, checked: Checked, now: float) -> Drop | None:
+        drop = super().receive(message, checked, now)
+        if drop is None and self.node.is_gateway and (self._key or self._ask):
+            self._catch_awake(Type(message[1]), now)
+        return drop
+
     def sent_key(self, key: bytes, material: bytes, now: float, again: float) -> None:
         """The node has answered the offer, and will call `advance` at the time `again`."""
         self.offer, self._key, self._material = b"", key, material
@@ -255,6 +267,14 @@ class Maker(Peer):
         super().erase()
         self.node.to_encapsulate.pop(self, None)
         self._material = b""
+
+    def _catch_awake(self, heard: Type, now: float) -> None:
+        """A sensor that sleeps has missed the repeats, and would sleep through the next too."""
+        sent = self._keys_sent if self._key else self._ask.sent if self._ask else 0
+        if sent >= policy.SENDS_BEFORE_ASLEEP and self._may_reply(heard, now):
+            self._key_due = now
+            if self._ask:
+                self._ask.due = now
 
     def _repeat_key(self, now: float) -> None:
         if self._keys_sent >= policy.KEYS_BEFORE_ASK:
