@@ -121,6 +121,7 @@ class Connection:
             self._stream.unsent += mqtt5.DisconnectPacket(session_expiry_interval=0).write()
             self._stream.flush()
         self._hang_up()
+        node.reports.log_the_rest()
         if executor := node.kem_work.executor:
             executor.shutdown(wait=False)
 
@@ -249,7 +250,7 @@ class Connection:
             sensor, message = entry = outbox.popleft()
             if len(message) > self._largest_message:  # The broker would hang up.
                 self.node.counts["too long for the broker"] += 1
-                text = "cannot send a message of %d bytes, as the broker takes only %d"
+                text = "cannot send a message of %d bytes, as the broker takes at most %d"
                 self._warn(text, len(message), self._largest_message, sensor=sensor)
                 continue
             packet_id = None

@@ -149,7 +149,7 @@ def run_sensor(connection: Connection, retired: RetiredPsks) -> None:
                 node.counts["given up"] += 1
                 limit = "a reading may have" if largest == LARGEST_PAYLOAD else "the broker takes"
                 text = "line %d is not sent: it is longer than the %d bytes that %s"
-                node.reports.warn(now, text, number, largest, limit)
+                log.warning(text, number, largest, limit)
         return ended.is_set() and lines.empty()
 
     threading.Thread(target=read, daemon=True).start()

@@ -28,7 +28,7 @@ class Reports:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.drops: Counter[Drop] = Counter()
-        self._said: dict[str, set[bytes]] = {}
+        self._said: dict[str, set[bytes | str]] = {}
         self._unsaid = 0
         self._period_ends = -NEVER
 
@@ -39,17 +39,21 @@ class Reports:
             self.warn(now, f"dropped a message: {reason.value}", sensor=sensor)
 
     def warn(self, now: float, text: str, *values: object, sensor: bytes = b"") -> None:
-        """Logs `text % values`, at most once a period for each `text` and sensor."""
+        """Logs `text % values`, at most once a period for each `text` and sensor, or else cause."""
         self.tick(now)
-        said = self._said.setdefault(text, set())
-        if sensor in said or len(said) >= _LINES_OF_A_KIND:
+        said, subject = self._said.setdefault(text, set()), sensor or repr(values)
+        if subject in said or len(said) >= _LINES_OF_A_KIND:
             self._unsaid += 1
         else:
-            said.add(sensor)
+            said.add(subject)
             log.warning(f"sensor {sensor.hex()}: {text}" if sensor else text, *values)
 
     def tick(self, now: float) -> None:
         if now >= self._period_ends:
-            if self._unsaid:
-                log.warning("%d more warnings like those were left out", self._unsaid)
-            self._said, self._unsaid, self._period_ends = {}, 0, now + _PERIOD_SECONDS
+            self.log_the_rest()
+            self._said, self._period_ends = {}, now + _PERIOD_SECONDS
+
+    def log_the_rest(self) -> None:
+        if self._unsaid:
+            log.warning("%d more warnings like those were left out", self._unsaid)
+        self._unsaid = 0

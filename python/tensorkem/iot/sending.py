@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from . import policy
 from .policy import NEVER
-from .reports import Reports
+from .reports import Reports, log
 from .wire import LARGEST_PAYLOAD, READING_FIELDS, RECEIPT_FIELDS, STREAM_BYTES, Seal, Type
 
 
@@ -122,7 +122,7 @@ class Sender:
             if self._in_flight >= policy.MOST_IN_FLIGHT:
                 return  # Its own receipt or timeout brings the stream back.
             if len(stream.held[behind]) > self.largest_payload:
-                self._give_up(stream, behind, now)
+                self._give_up(stream, behind)
             fields = READING_FIELDS.pack(stream.name, stream.first + behind, behind)
             if not self._seal(stream.sensor, Type.READING, fields + stream.held[behind], now):
                 return
@@ -131,12 +131,12 @@ class Sender:
             stream.in_flight += 1
             self._in_flight += 1
 
-    def _give_up(self, stream: _Stream, index: int, now: float) -> None:
+    def _give_up(self, stream: _Stream, index: int) -> None:
         """The limit has fallen since `add`. An empty reading lets those behind it pass."""
         size, stream.held[index] = len(stream.held[index]), b""
         self._reports.counts["given up"] += 1
-        text = "gave up a reading of %d bytes, which is too long for the broker"
-        self._reports.warn(now, text, size, sensor=stream.sensor)
+        text = "sensor %s: gave up its reading %d, of %d bytes, which is too long for the broker"
+        log.warning(text, stream.sensor.hex(), stream.first + index, size)
 
     def _await_receipt(self, stream: _Stream, now: float) -> None:
         self._set_timer(stream, now + policy.jittered(policy.RECEIPT_SECONDS))

@@ -118,7 +118,7 @@ def test_a_broker_that_comes_back_with_lower_limits(connect, broker):
     assert (ends.sensor.node.counts["given up"], ends.sensor.node.counts["connections"]) == (1, 2)
 
 
-def test_a_limit_that_the_broker_does_not_announce(connect):
+def test_a_limit_that_the_broker_does_not_announce(connect, caplog):
     ends = connect("message_size_limit 2000")
     ends.until(lambda: ends.sensor.node.has_key(ends.id, clock()))
     for payload in bytes(5000), bytes(3000), b"last":
@@ -126,11 +126,32 @@ def test_a_limit_that_the_broker_does_not_announce(connect):
     ends.until(lambda: not ends.sensor.node.unacknowledged)
     assert ends.got == [b"last"]
     assert ends.sensor.node.counts["given up"] == 2
+    for reading in "0, of 5000 bytes", "1, of 3000 bytes":
+        assert f"gave up its reading {reading}" in caplog.text
+
+
+def test_one_cause_of_a_lost_broker_hides_no_other(connect, broker, caplog):
+    ends = connect()
+    ends.until(lambda: ends.gateway.is_up, ends.gateway)
+    broker.crash()
+    Path("users").touch()
+    broker.start("user root", f"password_file {Path('users').absolute()}", "allow_anonymous false")
+    ends.until(
+        lambda: ends.gateway.node.reports._unsaid or "authorized" in caplog.text, ends.gateway
+    )
+    assert "it refuses the connection: not authorized" in caplog.text
+
+
+def test_warnings_that_were_left_out_are_counted_at_the_end(connect, caplog):
+    gateway = connect().gateway
+    gateway.node.receive_many([(number.to_bytes(16), b"noise") for number in range(25)], clock())
+    gateway.close(0)
+    assert caplog.messages[10:] == ["15 more warnings like those were left out"]
 
 
 def test_a_handshake_that_cannot_fit_is_named(connect, caplog):
     ends = connect("max_packet_size 1000")
-    ends.until(lambda: "message of 1271 bytes, as the broker takes only 913" in caplog.text)
+    ends.until(lambda: "message of 1271 bytes, as the broker takes at most 913" in caplog.text)
     assert ends.sensor.node.counts["connections"] == 1
 
 

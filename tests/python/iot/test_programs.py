@@ -146,7 +146,8 @@ def test_a_line_that_is_too_long_stops_no_other(start, broker, setting, largest)
     feed(sensor, [b"a" * largest + b"\r", b"b" * (largest + 1), b"c" * 40_000, b"last"])
     assert finish(sensor) == 1
     assert payloads() == [b"a" * largest, b"last"]
-    logged("sensor", f"line 2 is not sent: it is longer than the {largest} bytes")
+    for number in 2, 3:
+        logged("sensor", f"line {number} is not sent: it is longer than the {largest} bytes")
     logged("sensor", "2 of the readings")
 
 
