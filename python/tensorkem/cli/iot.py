@@ -2,6 +2,8 @@
 
 import logging
 import os
+import signal
+import threading
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -155,6 +157,9 @@ def gateway(
     key: Annotated[Path | None, typer.Option(help="That certificate's key.")] = None,
 ) -> None:
     """Keep a fleet's keys fresh, and print its readings as JSON lines."""
+    changed = threading.Event()  # First of all, since a large fleet takes long to load.
+    signal.signal(signal.SIGHUP, lambda *_: changed.set())
+
     from .. import KEM
     from ..iot.kems import LocalKems
 
@@ -174,7 +179,7 @@ def gateway(
                 from ..iot.metrics import serving
             with usage_errors():
                 stack.enter_context(serving(connection, metrics))
-        run_gateway(connection, retired, file)
+        run_gateway(connection, retired, file, changed)
 
 
 def sensor(

@@ -69,10 +69,10 @@ def _reload(node: Node, fleet_file: Path, retired: RetiredPsks) -> None:
     log.info("serving %d sensors", len(fleet.sensors))
 
 
-def run_gateway(connection: Connection, retired: RetiredPsks, fleet_file: Path) -> None:
-    """SIGHUP reads the fleet's file again."""
-    changed = threading.Event()
-    signal.signal(signal.SIGHUP, lambda *_: changed.set())
+def run_gateway(
+    connection: Connection, retired: RetiredPsks, fleet_file: Path, changed: threading.Event
+) -> None:
+    """Reads the fleet's file again whenever `changed` is set."""
 
     def turn() -> bool:
         if changed.is_set():

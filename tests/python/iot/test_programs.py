@@ -2,9 +2,11 @@
 
 import base64
 import json
+import os
 import re
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
@@ -211,3 +213,23 @@ def test_a_retired_psk_stays_retired_and_the_last_sensor_can_be_revoked(start, b
     assert payloads() == [b"old.csv", b"new.csv", b"honest"]
     assert scrape(port)["sensors_with_keys",] == 0
     assert sensor.psk.hex() not in Path("fleet.csv.retired").read_text()
+
+
+def test_a_sighup_while_the_fleet_is_loaded_is_applied_afterwards(broker):
+    fleet = Fleet.new(3)
+    fleet.save(Path("before.csv"))
+    replace(fleet, sensors=fleet.sensors[:2]).save(Path("after.csv"))
+    os.mkfifo("fleet.csv")
+    command = [sys.executable, "-m", "tensorkem", "gateway", "--fleet", "fleet.csv"]
+    with (
+        Path("gateway.log").open("w") as log,
+        subprocess.Popen([*command, "--broker", broker.url], stderr=log) as gateway,
+    ):
+        try:
+            with Path("fleet.csv").open("w") as loading:
+                Path("after.csv").replace("fleet.csv")
+                gateway.send_signal(signal.SIGHUP)
+                loading.write(Path("before.csv").read_text())
+            logged("gateway", "serving 2 sensors")
+        finally:
+            gateway.kill()
