@@ -93,5 +93,7 @@ class Output:
                 if self._is_file:
                     os.fdatasync(self._descriptor)
                 self._results.put(None)
+        except BrokenPipeError:  # Under that type, the command line would end without a word.
+            self._results.put(OSError("standard output: its reader has gone"))
         except OSError as error:
             self._results.put(OSError(error.errno, error.strerror, "standard output"))

@@ -138,6 +138,15 @@ def test_a_gateway_that_cannot_write_acknowledges_nothing(start, broker):
     logged("sensor", "1 of the readings may not have reached the gateway")
 
 
+def test_a_gateway_says_that_its_reader_has_gone(start):
+    Fleet.new(1).save(Path("fleet.csv"))
+    gateway = start("gateway", stdout=subprocess.PIPE)
+    gateway.stdout.close()
+    feed(start("sensor", stdin=subprocess.PIPE), [b"21.5"])
+    assert gateway.wait(60) == 1
+    logged("gateway", "standard output: its reader has gone")
+
+
 @pytest.mark.parametrize(("setting", "largest"), [("", 16384), ("max_packet_size 2000", 1869)])
 def test_a_line_that_is_too_long_stops_no_other(start, broker, setting, largest):
     Fleet.new(1).save(Path("fleet.csv"))
