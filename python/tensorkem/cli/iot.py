@@ -120,7 +120,13 @@ def _connect(
 
     with needs_extra("iot"):
         from ..iot.mqtt import Connection, clock
-    tls = ssl.create_default_context(cafile=ca) if ca else None
+    try:
+        tls = ssl.create_default_context(cafile=ca) if ca else None
+    except OSError as error:
+        cause = (
+            "expected certificates in PEM" if isinstance(error, ssl.SSLError) else error.strerror
+        )
+        raise OSError(f"--broker-ca {ca}: {cause}") from None
     with usage_errors():
         node = Node(fleet, is_gateway, clock(), kems, Policy(refresh_seconds=refresh))
         return Connection(node, url, os.environ.get("TENSORKEM_MQTT_PASSWORD"), tls)
@@ -196,6 +202,8 @@ def sensor(
     readings: Annotated[int | None, typer.Option(min=1, help="Stop after this many each.")] = None,
 ) -> None:
     """Send the lines of standard input to the gateway, encrypted; or simulate a fleet."""
+    if readings and not count:
+        raise typer.BadParameter("--readings is for a simulated fleet, and needs --count")
     fleet, retired = _load(file, retired_file)
     if count > len(fleet.sensors) if count else len(fleet.sensors) != 1:
         raise typer.BadParameter(

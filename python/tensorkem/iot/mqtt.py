@@ -56,6 +56,10 @@ class Connection:
         address = urlsplit(url if "://" in url else f"mqtt://{url}")
         if address.scheme not in _PORTS or not address.hostname:
             raise ValueError("broker: expected mqtt://HOST:PORT or mqtts://HOST:PORT")
+        if address.password:
+            raise ValueError(
+                "broker: the password goes in TENSORKEM_MQTT_PASSWORD, not the address"
+            )
         if tls and address.scheme != "mqtts":
             raise ValueError("broker: certificates need an mqtts:// address")
         self.node, self._address, self._password = node, address, password

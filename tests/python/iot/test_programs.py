@@ -242,3 +242,22 @@ def test_a_sighup_while_the_fleet_is_loaded_is_applied_afterwards(broker):
             logged("gateway", "serving 2 sensors")
         finally:
             gateway.kill()
+
+
+@pytest.mark.parametrize(
+    ("user", "options", "status", "cause"),
+    [
+        ("", ["--broker-ca", "absent.pem"], 1, "--broker-ca absent.pem: No such file"),
+        ("", ["--broker-ca", "fleet.csv"], 1, "--broker-ca fleet.csv: expected certificates"),
+        ("me:hunter2@", [], 2, "the password goes in TENSORKEM_MQTT_PASSWORD"),
+        ("", ["--readings", 1], 2, "needs --count"),
+    ],
+)
+def test_an_option_that_cannot_work_is_named(broker, user, options, status, cause):
+    Fleet.new(1).save(Path("fleet.csv"))
+    url = f"mqtts://{user}127.0.0.1:{broker.port}"
+    done = run_cli(
+        "sensor", "--fleet", "fleet.csv", "--broker", url, *options, status=status, input=""
+    )
+    assert cause in done.stderr
+    assert "hunter2" not in done.stderr
