@@ -15,13 +15,15 @@
 #include "host.h"
 
 enum { kLongestLine = 256, kReadings = 64, kKeepAliveSeconds = 20, kPollMs = 10 };
+enum { kPatienceMs = 5000, kReminderMs = 60000 };
 
 static tkd_sensor sensor;
 static uint8_t memory[1 << 17]; /* Enough for any of libtensorkem's schemes. */
 static struct mosquitto* client;
 static char up[80], down[80];
 static int qos = 1;
-static bool has_lost_a_line;
+static size_t taken;
+static bool is_connected, has_lost_a_line;
 
 static tkd_time now(void) {
   struct timespec time;
@@ -67,6 +69,7 @@ static void on_connect(struct mosquitto* self, void* context, int reason, int fl
   mosquitto_property_read_int32(limits, MQTT_PROP_MAXIMUM_PACKET_SIZE, &largest_packet, false);
   mosquitto_property_read_byte(limits, MQTT_PROP_MAXIMUM_QOS, &most_qos, false);
   qos = most_qos != 0;
+  is_connected = true;
   mosquitto_subscribe(self, NULL, down, qos);
   tkd_sensor_connected(&sensor, largest_packet);
 }
@@ -82,8 +85,14 @@ static void on_message(struct mosquitto* self, void* context, const struct mosqu
 
 static void send_line(const uint8_t* line, size_t size) {
   if (size != 0 && size <= kLongestLine + 1 && line[size - 1] == '\r') --size;
-  if (size == 0 || tkd_sensor_send(&sensor, (tkd_bytes){line, size}, now()) == TKD_OK) return;
-  (void)fprintf(stderr, "a line of %zu bytes is not sent\n", size);
+  if (size == 0) return;
+  const tkd_result result = tkd_sensor_send(&sensor, (tkd_bytes){line, size}, now());
+  if (result == TKD_OK) {
+    ++taken;
+    return;
+  }
+  (void)fprintf(stderr, "a line of %zu bytes is not sent: %s\n", size,
+                result == TKD_INVALID ? "it is too long" : "the cryptography has failed");
   has_lost_a_line = true;
 }
 
@@ -107,6 +116,20 @@ static bool feed(void) {
   return true;
 }
 
+/* A gateway does not answer a wrong key, so only the wait shows it. */
+static void mind_the_wait(void) {
+  static tkd_time warn_at;
+  static size_t acknowledged;
+  const size_t held = tkd_sensor_held(&sensor);
+  if (held == 0 || acknowledged != taken - held || warn_at == 0) {
+    acknowledged = taken - held;
+    warn_at = now() + kPatienceMs;
+  } else if (now() >= warn_at) {
+    (void)fputs("no answer from the gateway: does it run, and has it this id and psk?\n", stderr);
+    warn_at = now() + kReminderMs;
+  }
+}
+
 int main(int argc, char** argv) {
   require(argc == 4, "usage: sensor FILE HOST PORT");
   static tkd_sensor_config config = {
@@ -128,11 +151,14 @@ int main(int argc, char** argv) {
 
   for (bool has_input = true; has_input || tkd_sensor_held(&sensor) != 0;) {
     if (mosquitto_loop(client, kPollMs, 1) != MOSQ_ERR_SUCCESS) {
+      if (is_connected) (void)fputs("lost the broker, and will try again\n", stderr);
+      is_connected = false;
       sleep(1);
       mosquitto_reconnect(client);
       continue;
     }
     has_input = has_input && feed();
+    mind_the_wait();
     if (now() >= tkd_sensor_wake(&sensor)) {
       require(tkd_sensor_work(&sensor, now()) == TKD_OK, "the cryptography has failed");
     }

@@ -66,6 +66,19 @@ def test_the_sensor_names_a_line_that_is_too_long(start, broker):
     assert re.findall(r"(\d+) bytes is not sent", done.stderr) == ["257", "9999"]
 
 
+def test_the_sensor_says_what_it_waits_for(broker):
+    Fleet.new(1).save(Path("fleet.csv"))
+    command, log = [built("sensor"), "fleet.csv", "127.0.0.1", str(broker.port)], Path("sensor.log")
+    with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **PIPES) as sensor:
+        try:
+            print("21.5", file=sensor.stdin, flush=True)
+            eventually(lambda: "no answer from the gateway" in log.read_text())
+            broker.crash()
+            eventually(lambda: "lost the broker" in log.read_text())
+        finally:
+            sensor.kill()
+
+
 def authenticate(client, key, id, readout):
     """Relays the example's messages. Gives the service's session key and the example's."""
     Path("server-key").write_bytes(key.public_key)
