@@ -69,10 +69,10 @@ def _reload(node: Node, fleet_file: Path, retired: RetiredPsks) -> None:
     log.info("serving %d sensors", len(fleet.sensors))
 
 
-def run_gateway(connection: Connection, retired: RetiredPsks, fleet_file: Path) -> None:
-    """SIGHUP reads the fleet's file again."""
-    changed = threading.Event()
-    signal.signal(signal.SIGHUP, lambda *_: changed.set())
+def run_gateway(
+    connection: Connection, retired: RetiredPsks, fleet_file: Path, changed: threading.Event
+) -> None:
+    """Reads the fleet's file again whenever `changed` is set."""
 
     def turn() -> bool:
         if changed.is_set():
@@ -149,7 +149,7 @@ def run_sensor(connection: Connection, retired: RetiredPsks) -> None:
                 node.counts["given up"] += 1
                 limit = "a reading may have" if largest == LARGEST_PAYLOAD else "the broker takes"
                 text = "line %d is not sent: it is longer than the %d bytes that %s"
-                node.reports.warn(now, text, number, largest, limit)
+                log.warning(text, number, largest, limit)
         return ended.is_set() and lines.empty()
 
     threading.Thread(target=read, daemon=True).start()

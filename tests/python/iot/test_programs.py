@@ -2,9 +2,11 @@
 
 import base64
 import json
+import os
 import re
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
@@ -136,6 +138,15 @@ def test_a_gateway_that_cannot_write_acknowledges_nothing(start, broker):
     logged("sensor", "1 of the readings may not have reached the gateway")
 
 
+def test_a_gateway_says_that_its_reader_has_gone(start):
+    Fleet.new(1).save(Path("fleet.csv"))
+    gateway = start("gateway", stdout=subprocess.PIPE)
+    gateway.stdout.close()
+    feed(start("sensor", stdin=subprocess.PIPE), [b"21.5"])
+    assert gateway.wait(60) == 1
+    logged("gateway", "standard output: its reader has gone")
+
+
 @pytest.mark.parametrize(("setting", "largest"), [("", 16384), ("max_packet_size 2000", 1869)])
 def test_a_line_that_is_too_long_stops_no_other(start, broker, setting, largest):
     Fleet.new(1).save(Path("fleet.csv"))
@@ -146,7 +157,8 @@ def test_a_line_that_is_too_long_stops_no_other(start, broker, setting, largest)
     feed(sensor, [b"a" * largest + b"\r", b"b" * (largest + 1), b"c" * 40_000, b"last"])
     assert finish(sensor) == 1
     assert payloads() == [b"a" * largest, b"last"]
-    logged("sensor", f"line 2 is not sent: it is longer than the {largest} bytes")
+    for number in 2, 3:
+        logged("sensor", f"line {number} is not sent: it is longer than the {largest} bytes")
     logged("sensor", "2 of the readings")
 
 
@@ -210,3 +222,42 @@ def test_a_retired_psk_stays_retired_and_the_last_sensor_can_be_revoked(start, b
     assert payloads() == [b"old.csv", b"new.csv", b"honest"]
     assert scrape(port)["sensors_with_keys",] == 0
     assert sensor.psk.hex() not in Path("fleet.csv.retired").read_text()
+
+
+def test_a_sighup_while_the_fleet_is_loaded_is_applied_afterwards(broker):
+    fleet = Fleet.new(3)
+    fleet.save(Path("before.csv"))
+    replace(fleet, sensors=fleet.sensors[:2]).save(Path("after.csv"))
+    os.mkfifo("fleet.csv")
+    command = [sys.executable, "-m", "tensorkem", "gateway", "--fleet", "fleet.csv"]
+    with (
+        Path("gateway.log").open("w") as log,
+        subprocess.Popen([*command, "--broker", broker.url], stderr=log) as gateway,
+    ):
+        try:
+            with Path("fleet.csv").open("w") as loading:
+                Path("after.csv").replace("fleet.csv")
+                gateway.send_signal(signal.SIGHUP)
+                loading.write(Path("before.csv").read_text())
+            logged("gateway", "serving 2 sensors")
+        finally:
+            gateway.kill()
+
+
+@pytest.mark.parametrize(
+    ("user", "options", "status", "cause"),
+    [
+        ("", ["--broker-ca", "absent.pem"], 1, "--broker-ca absent.pem: No such file"),
+        ("", ["--broker-ca", "fleet.csv"], 1, "--broker-ca fleet.csv: expected certificates"),
+        ("me:hunter2@", [], 2, "the password goes in TENSORKEM_MQTT_PASSWORD"),
+        ("", ["--readings", 1], 2, "needs --count"),
+    ],
+)
+def test_an_option_that_cannot_work_is_named(broker, user, options, status, cause):
+    Fleet.new(1).save(Path("fleet.csv"))
+    url = f"mqtts://{user}127.0.0.1:{broker.port}"
+    done = run_cli(
+        "sensor", "--fleet", "fleet.csv", "--broker", url, *options, status=status, input=""
+    )
+    assert cause in done.stderr
+    assert "hunter2" not in done.stderr
