@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .common import Device, examples, needs_extra, usage_errors
-from .connecting import Certificate, CertificateKey, ServiceCa
+from .connecting import Certificate, CertificateKey, ServiceCa, service_client
 
 if TYPE_CHECKING:
     from ..iot import Fleet
@@ -157,12 +157,7 @@ def _connect(
 def _service_kems(stack: ExitStack, fleet: "Fleet", address: str, **tls: Any) -> "Kems":
     from ..iot.kems import ServiceKems
 
-    with needs_extra("client"):
-        from ..service.client import Client
-    if not (token := os.environ.get("TENSORKEM_TOKEN")):
-        raise typer.BadParameter("--service needs a token in TENSORKEM_TOKEN")
-    with usage_errors():
-        client = stack.enter_context(Client(address, token, timeout=10, attempts=2, **tls))
+    client = stack.enter_context(service_client(address, timeout=10, attempts=2, **tls))
     return ServiceKems(client, fleet.scheme.name, f"gateway-{fleet.gateway.hex()}")
 
 
@@ -191,6 +186,8 @@ def gateway(
     from .. import KEM
     from ..iot.kems import LocalKems
 
+    if not service and (service_ca or certificate or key):
+        raise typer.BadParameter("--service-ca, --certificate and --key need --service")
     fleet, retired = _load(file, retired_file)
     with ExitStack() as stack:
         if service:

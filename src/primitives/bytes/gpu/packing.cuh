@@ -118,6 +118,12 @@ class Writer {
     __syncwarp();
   }
 
+  // Starts to fetch what the next piece is compared with.
+  template <int Bytes>
+  TKEM_DEVICE void look_ahead() const {
+    prefetch_if(comparing_ && lane_id() < 4, row_, (Bytes - 1) / 3 * lane_id());
+  }
+
   // Goes on at another place in the row.
   TKEM_DEVICE void move_by(int bytes) { row_ += bytes; }
 

@@ -51,12 +51,13 @@ bool in_whole_words(const Views&... views) {
 
 struct RequireEqualKernel {
   static constexpr int kThreads = tuning::kPlain.threads;
+  static constexpr int kTeam = 8;  // A hash has as many words.
   RequireEqual stage;
   uint32_t count;
 
   TKEM_DEVICE void operator()() const {
-    const uint32_t item = thread_in_grid();
-    if (item < count) require_equal(stage, {item, 0, 1});
+    const uint32_t item = thread_in_grid() / kTeam;
+    if (item < count) require_equal(stage, {item, lane_id() % kTeam, kTeam});
   }
 };
 
@@ -104,7 +105,8 @@ void execute<Target::kCuda>(const Fill& stage, const Batch& batch) {
 template <>
 void execute<Target::kCuda>(const RequireEqual& stage, const Batch& batch) {
   expect(in_whole_words(stage.left, stage.right), "whole words to compare");
-  launch(RequireEqualKernel{stage, count_of(batch)}, batch.count, batch);
+  launch(RequireEqualKernel{stage, count_of(batch)}, RequireEqualKernel::kTeam * batch.count,
+         batch);
 }
 
 template <>

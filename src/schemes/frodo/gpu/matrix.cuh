@@ -196,6 +196,11 @@ TKEM_DEVICE void add_left_product(uint16_t* sums, const uint16_t* small, int row
     const auto wanted = [&](int band, int e) {
       return 16 * band + 2 * g < end && base + 2 * t + e < rows;
     };
+    // The next eight rows, which with many rows have left the caches: three lines of each one's
+    // sums, and one of its small entries.
+    const int ahead = (base + 8 + g) * n;
+    prefetch_if(base + 8 + g < rows, reinterpret_cast<const uint8_t*>(t == 3 ? small : sums),
+                2 * (ahead + (t == 3 ? first_row : first_column + t * (end - 1) / 2)));
     uint32_t before[kBands][2];
 #pragma unroll
     for (int i = 0; i < 2 * kBands; ++i) {

@@ -113,6 +113,7 @@ TKEM_DEVICE void run_step(const mlkem::Encrypt& stage, ItemRange items, Matrix& 
     for (int row = 0; row < K; ++row) {
       const NoiseBits<kEta2> next(errors + (row + 1) * noise_bytes(kEta2));
       matrix.next_row(item, row);
+      ciphertext.look_ahead<32 * kSet.du>();  // Sampling pushes it out of the first-level cache.
       encode_compressed<kSet.du>(ciphertext, staging,
                                  inverse(row_times(matrix, y_hat), plus({}, sample_binomial(e1))));
       e1 = next;

@@ -145,6 +145,8 @@ struct DeriveKeysKernel {
   using R = Ring<Set>;
   using Operands = typename R::Operands;
   static constexpr int kThreads = tuning::kNarrow.threads;
+  // Sixteen warps, except for the largest set, which needs more registers than that leaves.
+  static constexpr int kBlocks = R::kN < 800 ? 16 * kWarp / kThreads : 1;
   static constexpr int kN = R::kN;
   ntru::DeriveKeys stage;
   uint32_t count;
