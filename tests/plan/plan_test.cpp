@@ -25,11 +25,13 @@ struct Spender : Work {
   [[nodiscard]] const In& spent() const { return inputs[0]; }
 };
 
-struct Coach : Work {
+struct Coach {
+  Work own;
   std::array<Work, 1> seats{};
 
   using Passenger = Work;
-  auto views() { return std::tie(inputs, output, seats); }
+  auto views() { return std::tie(own, seats); }
+  void validate() const {}
   bool carry(const Work& work) { return !seats[0].output && (seats[0] = work, true); }
 };
 

@@ -261,3 +261,8 @@ def test_an_option_that_cannot_work_is_named(broker, user, options, status, caus
     )
     assert cause in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_the_services_options_are_refused_without_it():
+    done = run_cli("gateway", "--fleet", "fleet.csv", "--service-ca", "ca.pem", status=2)
+    assert "need --service" in done.stderr
