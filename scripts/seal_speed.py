@@ -1,8 +1,10 @@
 """Compares `tensorkem seal`, CSV to CSV, with bare loops over the HPKE of `cryptography`.
 
 Each is a process of its own, and is charged all its processor time, user and system, from start to
-exit. One loop reads raw keys and writes nothing; another goes from CSV to CSV, and checks no row.
-`cryptography` then opens a sample of each output's rows, and `tensorkem open` all of them.
+exit. All run on one processor, as the loops must: two threads of one core would each be charged in
+full for half of it. One loop reads raw keys and writes nothing; another goes from CSV to CSV, and
+checks no row. `cryptography` then opens a sample of each output's rows, and `tensorkem open` all of
+them.
 """
 
 import argparse
@@ -91,6 +93,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, default=200_000)
     devices = parser.parse_args().devices
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

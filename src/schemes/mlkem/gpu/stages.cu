@@ -39,7 +39,8 @@ struct ProductKernel {
 
 template <int K>
 struct DecryptKernel {
-  static constexpr int kThreads = tuning::kPlain.threads;
+  static constexpr int kThreads = tuning::kFourBlocks.threads;
+  static constexpr int kBlocks = tuning::kFourBlocks.blocks;
   mlkem::Decrypt stage;
   uint32_t count;
 
