@@ -147,6 +147,6 @@ def draw(report: Report, scheme: str, hardware: str, folder: Path) -> list[Path]
         )
     paths = [folder / f"{scheme}-{name}.png" for name in figures]
     for figure, path in zip(figures.values(), paths, strict=True):
-        figure.text(1, -0.02, hardware, ha="right", va="top", size="small", color="0.4")
+        figure.text(0, 1, hardware, va="bottom", size="small", color="0.4")
         figure.savefig(path, dpi=110, bbox_inches="tight")
     return paths
