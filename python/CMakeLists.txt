@@ -17,8 +17,6 @@ add_library(tensorkem_python MODULE ${native_sources})
 target_compile_definitions(tensorkem_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_include_directories(tensorkem_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${dlpack_include})
 target_link_libraries(tensorkem_python PRIVATE tensorkem tensorkem_options)
-# RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH: that is how tests swap in the emulated library.
-target_link_options(tensorkem_python PRIVATE LINKER:--enable-new-dtags)
 set_target_properties(tensorkem_python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY tensorkem
   BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN)
@@ -31,10 +29,15 @@ foreach(file IN LISTS digests)
 endforeach()
 
 if(SKBUILD)
+  # A RUNPATH would hide the interpreter's RPATH, by which conda's Python finds its own libstdc++.
+  # The system's would be loaded instead, and a module imported later might need a newer one.
+  target_link_options(tensorkem_python PRIVATE LINKER:--disable-new-dtags)
   install(DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tensorkem/digests DESTINATION tensorkem COMPONENT python)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tensorkem COMPONENT python)
   install(TARGETS tensorkem tensorkem_python LIBRARY DESTINATION tensorkem COMPONENT python)
 else()
+  # RUNPATH, unlike RPATH, yields to LD_LIBRARY_PATH: that is how tests swap in the emulated library.
+  target_link_options(tensorkem_python PRIVATE LINKER:--enable-new-dtags)
   file(RELATIVE_PATH package_sources
        ${CMAKE_CURRENT_BINARY_DIR}/tensorkem ${CMAKE_CURRENT_SOURCE_DIR}/tensorkem)
   configure_file(in_place.py.in tensorkem/__init__.py @ONLY)

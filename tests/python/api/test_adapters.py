@@ -20,7 +20,7 @@ def test_pytorchs_tensors_in_host_memory():
     if subprocess.run([python, "-c", "import torch"], capture_output=True).returncode != 0:
         missing("PyTorch: set TENSORKEM_TORCH_PYTHON")
     code = """if True:
-        import tensorkem, torch
+        import torch, tensorkem
         kem = tensorkem.KEM("ML-KEM-512", "cpu")
         pk, sk = map(torch.tensor, kem.keygen(4))
         ct, ss = torch.zeros(4, 768, dtype=torch.uint8), torch.zeros(4, 32, dtype=torch.uint8)

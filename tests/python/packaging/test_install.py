@@ -79,6 +79,14 @@ def test_one_wheel_serves_each_python(outside, wheel, python):
     install_and_run(outside, python, wheel)
 
 
+def test_pytorch_imports_after_the_wheel(outside, wheel):
+    """conda's PyTorch needs conda's libstdc++, so ours must not have loaded the system's."""
+    python = os.environ.get("TENSORKEM_TORCH_PYTHON") or missing("TENSORKEM_TORCH_PYTHON")
+    zipfile.ZipFile(wheel).extractall(outside / "first")
+    code = "import tensorkem._native, torch; print(tensorkem.__file__)"
+    assert "/first/" in run(outside, python, "-c", code, PYTHONPATH=outside / "first")
+
+
 def test_a_git_url_installs(outside):
     if not (ROOT / ".git").exists():
         missing("a git checkout")
