@@ -18,6 +18,7 @@ from pathlib import Path
 PLANTED = Path(__file__).parents[1] / "tests/secrets"
 X86_DIVIDES = {
     r"Hash>|AesStream>": "a row's width and a job's number, by the number of nonces",
+    r"SpongeJob::of|expand_and_hash<": "a row's width, by the number of nonces",
     r"ExpandMatrixWithAes>": "an entry's place, by the rank",
     r"cheapest_plan|fit_leaves|::WrappingProduct\(": "sizes, to plan a product",
     r"multiply_exactly|multiply_matrices": "constants by q, once, to make a Modulus",

@@ -12,7 +12,8 @@ __global__ void CompressKernel(float* secret) { secret[threadIdx.x] *= 1024.0F /
 }  // namespace ntt
 
 __global__ void SpillingKernel(uint32_t* secret, uint32_t place) {
-  volatile uint32_t frame[8] = {secret[threadIdx.x]};
+  uint32_t frame[1024] = {};  // More than the registers could hold.
+  frame[threadIdx.x] = secret[threadIdx.x];
   secret[threadIdx.x] = frame[place];
 }
 

@@ -64,6 +64,12 @@ inline constexpr Shape kNarrow{64};
 inline constexpr Shape kFourBlocks{128, 4};
 // The same, in blocks that share a 32 KiB table for AES.
 inline constexpr Shape kAesTable{256, 2};
+// A sliced sponge that holds its seed needs over 128 registers before sm_90, and must not spill.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+inline constexpr Shape kSeededSponge{128, 3};
+#else
+inline constexpr Shape kSeededSponge = kFourBlocks;
+#endif
 // Three warps of Keccak keep a scheduler's logic pipe busy, and may have 168 registers.
 inline constexpr Shape kSeedFilter{128, 3};
 // The same three, in the six blocks that an H100's shared memory holds. The pipe is then 83% busy.

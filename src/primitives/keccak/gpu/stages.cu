@@ -19,8 +19,8 @@ struct HashKernel {
 
 template <int Rate, bool FromSeed>
 struct SlicedHashKernel {
-  static constexpr int kThreads = tuning::kFourBlocks.threads;
-  static constexpr int kBlocks = tuning::kFourBlocks.blocks;
+  static constexpr int kThreads = (FromSeed ? tuning::kSeededSponge : tuning::kFourBlocks).threads;
+  static constexpr int kBlocks = (FromSeed ? tuning::kSeededSponge : tuning::kFourBlocks).blocks;
   HashTask task;
   uint32_t count;
 
