@@ -26,14 +26,14 @@ def test_pytorchs_tensors_in_host_memory():
         ct, ss = torch.zeros(4, 768, dtype=torch.uint8), torch.zeros(4, 32, dtype=torch.uint8)
         index = torch.tensor([3, 2, 1, 0])
         assert kem.encaps(kem.prepare_public(pk), index=index, out=(ct, ss))[0] is ct
-        print(ss.any().item(), (kem.decaps(sk[index].T.contiguous().T, ct) == ss.numpy()).all())
+        print(ss.numpy().any(), (kem.decaps(sk[index].T.contiguous().T, ct) == ss.numpy()).all())
         try:
             kem.decaps(sk, ct.float())
         except TypeError as error:
             print(error)
     """
     done = subprocess.run([python, "-c", code], capture_output=True, text=True)
-    assert done.stdout.startswith("True True\nciphertexts: expected bytes or uint8"), done.stderr
+    assert done.stdout.startswith("True True\nciphertext: expected bytes or uint8"), done.stderr
 
 
 @pytest.fixture(params=["torch", "cupy"])
