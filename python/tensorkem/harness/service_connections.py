@@ -20,6 +20,7 @@ KEY = "bench"
 _HEAD_BYTES = 4096
 _PIECE_BYTES = 128 << 10
 _MOST_DIALS = 1000
+_CLOSED = "the server closed a connection"
 
 Rows = NDArray[np.uint8]
 C = TypeVar("C", AsyncClient, "HttpConnection")
@@ -64,7 +65,7 @@ class HttpConnection(asyncio.BufferedProtocol):
     """One request at a time, read in place. A general client would cost more than the server."""
 
     _transport: asyncio.Transport
-    _reply: asyncio.Future[None]
+    _reply: asyncio.Future[tuple[int, Rows]] | None = None
     _head: bytes
     _buffer: Rows
     _filled: int
@@ -77,7 +78,7 @@ class HttpConnection(asyncio.BufferedProtocol):
         )
         self._writable = asyncio.Event()
         self._writable.set()
-        self._expect_reply()
+        self._expect_head()
 
     @classmethod
     async def open(cls, target: Target) -> Self:
@@ -110,7 +111,6 @@ class HttpConnection(asyncio.BufferedProtocol):
         return self._messages("messages", body, len(sealed))
 
     async def close(self) -> None:
-        self._reply.cancel()
         self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -118,8 +118,8 @@ class HttpConnection(asyncio.BufferedProtocol):
 
     def connection_lost(self, _: Exception | None) -> None:
         self._writable.set()
-        if not self._reply.done():
-            self._reply.set_exception(ConnectionError("the server closed a connection"))
+        if self._reply and not self._reply.done():
+            self._reply.set_exception(ConnectionError(_CLOSED))
 
     def pause_writing(self) -> None:
         self._writable.clear()
@@ -140,27 +140,28 @@ class HttpConnection(asyncio.BufferedProtocol):
             self._head, self._filled = head, len(rest)
             self._buffer = np.empty(int(length[1]), np.uint8)
             self._buffer.data[: len(rest)] = rest
-        if self._filled == len(self._buffer):
-            self._reply.set_result(None)
+        if self._reply and self._filled == len(self._buffer):
+            self._reply.set_result((int(self._head.split(None, 2)[1]), self._buffer))
+            self._expect_head()  # At once: a transport that is given no room closes.
 
     def _messages(self, kind: Literal["sealed", "messages"], body: Rows, count: int) -> Messages:
         packed = Packed.of(body[count:], np.full(count, len(body) // count - 1))
         return Messages(kind, self._scheme.name, 1, body[:count], packed)
 
-    def _expect_reply(self) -> None:
+    def _expect_head(self) -> None:
         self._head, self._buffer, self._filled = b"", np.empty(_HEAD_BYTES, np.uint8), 0
-        self._reply = asyncio.get_running_loop().create_future()
 
     async def _post(self, path: str, body: memoryview) -> Rows:
         head = f"POST /v1/{path} HTTP/1.1\r\n{self._headers}"
         head += f"Content-Length: {len(body)}\r\n\r\n"
+        if self._transport.is_closing():
+            raise ConnectionError(_CLOSED)
+        self._reply = asyncio.get_running_loop().create_future()
         self._transport.write(head.encode() + body[:_HEAD_BYTES])
         for start in range(_HEAD_BYTES, len(body), _PIECE_BYTES):
             await self._writable.wait()
             self._transport.write(body[start : start + _PIECE_BYTES])
-        await self._reply
-        status, reply = int(self._head.split(None, 2)[1]), self._buffer
-        self._expect_reply()
+        status, reply = await self._reply
         if status != 200:
             code = next((code for code in Code if code.http_status == status), Code.INTERNAL)
             raise ServiceError(code, f"the server answered {status}: {reply.tobytes().decode()}")
