@@ -22,7 +22,8 @@ set_target_properties(tensorkem_python PROPERTIES
   BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH $ORIGIN)
 
 # Each family's known answers, for the self-test.
-file(GLOB digests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/schemes/*/digests.json)
+file(GLOB digests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/schemes/*/digests.json
+     ${PROJECT_SOURCE_DIR}/src/hpke/digests.json)
 foreach(file IN LISTS digests)
   string(REGEX REPLACE ".*/([^/]+)/digests.json" "\\1" family ${file})
   configure_file(${file} tensorkem/digests/${family}.json COPYONLY)

@@ -4,18 +4,21 @@ A digest of n rounds reads coins from SHAKE128("tensorkem"). Each round makes a 
 encapsulates, flips one bit of the ciphertext and decapsulates that, and all of the bytes go into
 one SHA3-256. The expected values come from each scheme's reference code. Those of the two hybrids,
 Frodo-II and TensorFro come from our own models, and those of LAC from its reference code with the
-repair that docs/schemes.md describes.
+repair that docs/schemes.md describes. HPKE has a digest for each suite, from our model of it.
 """
 
 import hashlib
+import itertools
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from . import _native, registry
+from ._call import Array
 from .errors import ItemStatus
-from .hpke import Suite
+from .hpke import AEADS, KDFS, Suite
 from .kem import KEM
 
 _LABEL = b"tensorkem"
@@ -26,19 +29,26 @@ class SelfTestError(RuntimeError):
     """A device gave a wrong answer."""
 
 
+def _digests(family: str) -> Any:
+    return json.loads(Path(_native.__file__).parent.joinpath(f"digests/{family}.json").read_bytes())
+
+
+def _columns(count: int, *widths: int) -> list[Array]:
+    """Fixed inputs of these widths, with a row for each item."""
+    stream = hashlib.shake_128(_LABEL).digest(count * sum(widths))
+    return np.hsplit(np.frombuffer(stream, np.uint8).reshape(count, -1), np.cumsum(widths[:-1]))
+
+
 def known_digests(name: str) -> dict[int, str]:
     """A scheme's expected digests, by number of rounds."""
-    file = Path(_native.__file__).with_name("digests") / f"{registry.scheme(name).family}.json"
-    return {int(rounds): digest for rounds, digest in json.loads(file.read_bytes())[name].items()}
+    known = _digests(registry.scheme(name).family)[name]
+    return {int(rounds): digest for rounds, digest in known.items()}
 
 
 def accumulated_digest(kem: KEM, rounds: int) -> str:
     """Compute a digest. It covers only rejections, so the round trips are checked beside it."""
-    widths = [kem.keygen_coin_bytes, kem.encaps_coin_bytes, 4]
-    stream = hashlib.shake_128(_LABEL).digest(rounds * sum(widths))
-    rows = np.frombuffer(stream, np.uint8).reshape(rounds, -1)
-    keygen_coins, encaps_coins, places = np.hsplit(rows, np.cumsum(widths[:2]))
-
+    widths = kem.keygen_coin_bytes, kem.encaps_coin_bytes, 4
+    keygen_coins, encaps_coins, places = _columns(rounds, *widths)
     pk, sk = kem.keygen(coins=keygen_coins)
     ct, ss = kem.encaps(pk, coins=encaps_coins)
     if not np.array_equal(kem.decaps(sk, ct), ss):
@@ -62,17 +72,24 @@ def check(kem: KEM, rounds: int = 10) -> int:
 
 
 def check_hpke(suite: Suite) -> None:
-    """Seal three messages and forge the second. The others must open, and it must not."""
-    stream = hashlib.shake_128(_LABEL).digest(3 * _MESSAGE_BYTES)
-    messages = np.frombuffer(stream, np.uint8).reshape(3, -1).copy()
-    status = np.zeros(3, np.uint8)
-    pk, sk = suite.keygen(3)
-    sealed = suite.seal(pk, messages, info=_LABEL, aad=_LABEL, status=status)
-    if any(message.tobytes() in sealed.tobytes() for message in messages):
-        raise SelfTestError(f"{suite!r}: a message was not encrypted")
+    """Seal three known messages and forge the second. The others must open, and it must not."""
+    kem, status = suite.kem, np.zeros(3, np.uint8)
+    widths = kem.keygen_coin_bytes, kem.encaps_coin_bytes, _MESSAGE_BYTES
+    seeds, coins, messages = _columns(3, *widths)
+    pk, sk = suite.keygen(coins=seeds)
+    sealed = suite.seal(pk, messages, info=_LABEL, aad=_LABEL, coins=coins, status=status)
+    if hashlib.sha3_256(sealed).hexdigest() != _digests("hpke")[kem.name][suite.kdf][suite.aead]:
+        raise SelfTestError(f"{suite!r}: wrong digest of the sealed messages")
     sealed[1, -1] ^= 1
-    messages[1] = 0
     opened = suite.open(sk, sealed, info=_LABEL, aad=_LABEL, status=status)
     expected = [ItemStatus.OK, ItemStatus.INVALID_CIPHERTEXT, ItemStatus.OK]
-    if status.tolist() != expected or not np.array_equal(opened, messages):
+    if status.tolist() != expected or not np.array_equal(opened, messages * [[1], [0], [1]]):
         raise SelfTestError(f"{suite!r}: messages did not open as they were sealed")
+
+
+def check_with_hpke(kem: KEM, rounds: int = 10) -> int:
+    """As `check`, and then every suite of HPKE that has this KEM."""
+    rounds = check(kem, rounds)
+    for kdf, aead in itertools.product(KDFS, AEADS) if kem.scheme.has_hpke else ():
+        check_hpke(Suite(kem, kdf, aead))
+    return rounds

@@ -78,9 +78,9 @@ def selftest(
     ] = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Check each scheme's known answers on each device."""
+    """Check each scheme's known answers on each device, with those of its HPKE suites."""
     from .. import KEM
-    from ..selftest import SelfTestError, check
+    from ..selftest import SelfTestError, check_with_hpke
 
     warnings.simplefilter("ignore", ResearchSchemeWarning)
     devices = device or machine_info().devices
@@ -91,7 +91,7 @@ def selftest(
                 kem = KEM(scheme, each)
             result: dict[str, Any] = {"scheme": kem.name, "device": kem.device}
             try:
-                result |= {"passed": True, "rounds": check(kem, rounds)}
+                result |= {"passed": True, "rounds": check_with_hpke(kem, rounds)}
             except (SelfTestError, ValueError) as error:
                 result |= {"passed": False, "error": str(error)}
             results.append(result)

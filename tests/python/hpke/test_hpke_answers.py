@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import mlkem, x25519
 
 from models import hpke as model
 from support import is_emulated, random_rows
-from tensorkem import hpke
+from tensorkem import hpke, selftest
 
 KEM_IDS = dict(zip(hpke.KEMS, (0x40, 0x41, 0x42, 0x647A), strict=True))
 KDF_IDS = dict(zip(hpke.KDFS, (1, 2, 3, 0x10, 0x11), strict=True))
@@ -40,6 +40,26 @@ def vectors(test_data):
 def test_the_model_gives_every_vector(vectors):
     cases = list(itertools.chain(*vectors.values()))
     assert [model.mismatches(case) for case in cases] == [[]] * 72
+
+
+def modelled_digest(suite):
+    kem = suite.kem
+    seeds, coins, messages = selftest._columns(3, kem.keygen_coin_bytes, kem.encaps_coin_bytes, 150)
+    encs = kem.encaps(kem.keygen(coins=seeds).public_key, coins=coins).ciphertext
+    senders = contexts(suite, seeds, encs, info=[b"tensorkem"] * 3)
+    sealed = (
+        bytes(enc) + sender.seal(bytes(message), b"tensorkem")
+        for enc, sender, message in zip(encs, senders, messages, strict=True)
+    )
+    return hashlib.sha3_256(b"".join(sealed)).hexdigest()
+
+
+@pytest.mark.parametrize("kem", hpke.KEMS)
+def test_the_selftest_expects_what_the_model_seals(kem):
+    for kdf, aead in itertools.product(hpke.KDFS, hpke.AEADS):
+        suite = hpke.Suite(kem, kdf, aead, "cpu")
+        assert selftest._digests("hpke")[kem][kdf][aead] == modelled_digest(suite)
+        selftest.check_hpke(suite)
 
 
 def test_the_official_vectors(vectors, device):

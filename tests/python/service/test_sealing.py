@@ -47,8 +47,8 @@ def test_both_ways_with_the_library(client, kem, texts):
 @pytest.mark.parametrize(
     ("method", "spoil", "cause"),
     [
-        ("seal", lambda made, given, _: np.copyto(made[:, : given.shape[1]], given), "encrypted"),
-        ("seal", lambda made, *_: made[2].fill(0), "did not open"),
+        ("seal", lambda made, given, _: np.copyto(made[:, : given.shape[1]], given), "digest"),
+        ("seal", lambda made, *_: made[2].fill(0), "digest"),
         ("open", lambda made, *_: made[0].fill(0), "did not open"),
         ("open", lambda made, *_: made[1].fill(1), "did not open"),
         ("open", lambda _, __, status: status.fill(0), "did not open"),
