@@ -21,7 +21,6 @@ Batch: TypeAlias = Any
 _CAUSES = {
     ItemStatus.INVALID_KEY: "invalid key",
     ItemStatus.INVALID_INDEX: "index outside the table",
-    ItemStatus.INVALID_CIPHERTEXT: "invalid ciphertext",
 }
 _ITEMS_SHOWN = 8
 _LARGEST_INDEX = 2**63 - 1
@@ -63,9 +62,11 @@ def _host_indices(index: Any) -> NDArray[np.int64]:
     raise TypeError(f"index: expected integers, got {_describe(index)}")
 
 
-def failure(status: Array, result: object) -> InvalidKeyError:
+def failure(
+    status: Array, result: object, bad_ciphertext: str = "invalid ciphertext"
+) -> InvalidKeyError:
     parts = []
-    for code, cause in _CAUSES.items():
+    for code, cause in (_CAUSES | {ItemStatus.INVALID_CIPHERTEXT: bad_ciphertext}).items():
         items = np.flatnonzero(status == code)
         if len(items):
             shown = ", ".join(map(str, items[:_ITEMS_SHOWN]))

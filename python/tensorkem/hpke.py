@@ -232,11 +232,10 @@ class Suite:
 
 
 def _open_failure(status: Array, result: object) -> Exception:
-    error = failure(status, result)
+    error = failure(status, result, "a forged, cut or misdirected message")
     if ItemStatus.INVALID_CIPHERTEXT not in status:
         return error
-    message = str(error).replace("invalid ciphertext", "a forged, cut or misdirected message")
-    return OpenError(message, error.indices, result)
+    return OpenError(str(error), error.indices, result)
 
 
 def _finished(run: Any, output: Texts, rows_as_list: bool) -> Any:

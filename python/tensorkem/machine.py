@@ -1,5 +1,8 @@
 """What this build can do on this machine."""
 
+import platform
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 from . import _native
@@ -37,6 +40,12 @@ class Machine(NamedTuple):
 def default_threads() -> int:
     """The processors that this process may run on, or fewer if its cgroup has a CPU quota."""
     return _native.cpu_threads()
+
+
+def processor_name() -> str:
+    """The model, or on processors that report none, the architecture."""
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return model[1] if model else platform.machine()
 
 
 def _gpu(ordinal: int) -> Card:

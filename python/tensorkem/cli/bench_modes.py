@@ -2,18 +2,18 @@
 
 import itertools
 import json
-import platform
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import _suites
 from ..bench.workload import Keys
-from ..machine import default_threads, machine_info
+from ..machine import default_threads, machine_info, processor_name
 from ..registry import Scheme
 from .common import duration_text, needs_extra, print_json, print_table, rate_text, usage_errors
 from .describe import machine_json
+
+T = TypeVar("T")
 
 
 def _show(
@@ -24,6 +24,13 @@ def _show(
         print_json({"machine": machine_json(), **facts, "results": results})
     else:
         print_table(headings, rows)
+
+
+def _for_each(
+    schemes: Sequence[Scheme], devices: Sequence[str], measure: Callable[[Scheme, str], Iterable[T]]
+) -> list[T]:
+    with usage_errors():
+        return [each for pair in itertools.product(schemes, devices) for each in measure(*pair)]
 
 
 def products(
@@ -63,12 +70,7 @@ def search(
 ) -> None:
     from ..bench.search import measure
 
-    with usage_errors():
-        figures = [
-            figure
-            for scheme, device in itertools.product(schemes, devices)
-            for figure in measure(scheme.name, device, threads, distances)
-        ]
+    figures = _for_each(schemes, devices, lambda s, d: measure(s.name, d, threads, distances))
     setting = ["scheme", "device", ">threads", ">distance", ">at once"]
     rows = [
         [
@@ -92,12 +94,7 @@ def hpke(
 ) -> None:
     from ..bench.hpke import measure
 
-    with usage_errors():
-        figures = [
-            figure
-            for scheme, device in itertools.product(schemes, devices)
-            for figure in measure(scheme, device, batch, threads, seconds)
-        ]
+    figures = _for_each(schemes, devices, lambda s, d: measure(s, d, batch, threads, seconds))
     setting = ["scheme", "device", "KDF", "AEAD", ">bytes", "operation", "keys", ">batch"]
     rows = ([*f[:8], rate_text(f.per_second), f"{f.share_of_kem:.2f}x"] for f in figures)
     _show(figures, as_json, [*setting, ">rate", ">of the KEM"], rows)
@@ -126,11 +123,8 @@ def report(
 
 
 def _hardware(devices: Sequence[str], threads: int) -> str:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     gpus = [f"{gpu.device}: {gpu.name}" for gpu in machine_info().cards if gpu.device in devices]
-    return "; ".join(
-        [*gpus, f"cpu: {model[1] if model else platform.machine()}, {threads} threads"]
-    )
+    return "; ".join([*gpus, f"cpu: {processor_name()}, {threads} threads"])
 
 
 def _workers(given: int | None) -> int:
