@@ -15,11 +15,8 @@ Plan::Plan(Recording recording, const Strategy& strategy)
   if (strategy.share_lanes) share_lanes(recording_.steps);
   if (strategy.absorb) absorb_producers(recording_);
   if (strategy.wipe_as_read) wipe_as_read(recording_.steps, recording_.buffers);
-  const auto schedule = [&](const Steps& steps) {
-    return strategy.side_by_side ? side_by_side(steps, strategy.fuse) : in_order(steps);
-  };
-  prologue_ = schedule(hoisted_);
-  body_ = schedule(recording_.steps);
+  prologue_ = levels_of(hoisted_, strategy.arrangement);
+  body_ = levels_of(recording_.steps, strategy.arrangement);
   footprint_ = lay_out_scratch(body_, recording_.buffers);
   for (const PlanBuffer& buffer : recording_.buffers) {
     if (buffer.is_scratch && !buffer.shared && buffer.is_used) scratch_written_ += buffer.stride;

@@ -11,8 +11,7 @@ namespace tensorkem {
 struct Strategy {
   bool hoist = false;
   bool absorb = false;
-  bool side_by_side = false;
-  bool fuse = false;
+  Arrangement arrangement = Arrangement::kInOrder;
   bool wipe_as_read = false;
   bool share_lanes = false;
 

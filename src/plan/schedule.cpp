@@ -151,18 +151,36 @@ class Leveller {
   std::vector<State> states_;
 };
 
-}  // namespace
-
-Levels in_order(const Steps& steps) {
+Levels early(const Steps& steps, const Fuser* fuser) {
+  Leveller leveller(steps, fuser);
   Levels levels;
-  for (const auto& step : steps) levels.push_back({Launch{{{step.get()}}}});
+  for (Level level; !(level = leveller.next()).empty();) levels.push_back(std::move(level));
   return levels;
 }
 
-Levels side_by_side(const Steps& steps, bool fuse) {
-  Leveller leveller(steps, fuse ? fuser_for(steps) : nullptr);
+Levels late(const Steps& steps) {
+  std::vector<size_t> levels_after(steps.size());
   Levels levels;
-  for (Level level; !(level = leveller.next()).empty();) levels.push_back(std::move(level));
+  for (size_t i = steps.size(); i-- != 0;) {
+    size_t& own = levels_after[i];
+    for (size_t later = i + 1; later < steps.size(); ++later) {
+      if (steps[i]->conflicts_with(*steps[later])) own = std::max(own, levels_after[later] + 1);
+    }
+    if (own == levels.size()) levels.emplace_back();
+    levels[own].insert(levels[own].begin(), {{{steps[i].get()}}});
+  }
+  std::ranges::reverse(levels);
+  return levels;
+}
+
+}  // namespace
+
+Levels levels_of(const Steps& steps, Arrangement arrangement) {
+  if (arrangement == Arrangement::kEarly) return early(steps, nullptr);
+  if (arrangement == Arrangement::kFused) return early(steps, fuser_for(steps));
+  if (arrangement == Arrangement::kLate) return late(steps);
+  Levels levels;
+  for (const auto& step : steps) levels.push_back({Launch{{{step.get()}}}});
   return levels;
 }
 

@@ -16,11 +16,13 @@ struct Launch {
 using Level = std::vector<Launch>;
 using Levels = std::vector<Level>;
 
-// A level for each step.
-Levels in_order(const Steps& steps);
+enum class Arrangement : uint8_t {
+  kInOrder,  // A level for each step.
+  kEarly,    // Each step in the first level that has all its inputs.
+  kFused,    // The same, but steps that can share a kernel also join those that they depend on.
+  kLate,     // Each step in the last level before its results are needed.
+};
 
-// Each step in the first level that has all its inputs. With `fuse`, those that can share a kernel
-// also join the steps that they depend on.
-Levels side_by_side(const Steps& steps, bool fuse);
+Levels levels_of(const Steps& steps, Arrangement arrangement);
 
 }  // namespace tensorkem

@@ -46,14 +46,17 @@ void trace_secrets(const Steps& steps, std::vector<PlanBuffer>& buffers) {
 }
 
 void wipe_as_read(const Steps& steps, std::vector<PlanBuffer>& buffers) {
-  std::vector<Step*> last_users(buffers.size());
+  std::vector<std::vector<Step*>> users(buffers.size());
   for (const auto& step : steps) {
-    for (const Access& access : step->accesses()) last_users[access.buffer] = step.get();
+    for (const Access& access : step->accesses()) users[access.buffer].push_back(step.get());
   }
   for (size_t i = 0; i < buffers.size(); ++i) {
     PlanBuffer& buffer = buffers[i];
-    if (!buffer.is_scratch || !buffer.secret || buffer.shared || last_users[i] == nullptr) continue;
-    buffer.secret = !last_users[i]->wipe_after_reading(i, buffer.stride);
+    if (!buffer.is_scratch || !buffer.secret || buffer.shared || users[i].empty()) continue;
+    Step& last = *users[i].back();
+    const auto ends_first = [&](Step* user) { return user == &last || user->conflicts_with(last); };
+    if (!std::ranges::all_of(users[i], ends_first)) continue;
+    buffer.secret = !last.wipe_after_reading(i, buffer.stride);
   }
 }
 

@@ -20,7 +20,7 @@ struct Footprint {
 void trace_secrets(const Steps& steps, std::vector<PlanBuffer>& buffers);
 
 // Has the last reader of secret scratch zero it, where it can, which hides the time that takes. The
-// scratch then counts as public. The steps must run in order.
+// scratch then counts as public. Another reader that might run beside it rules that out.
 void wipe_as_read(const Steps& steps, std::vector<PlanBuffer>& buffers);
 
 // Gives each piece of scratch its offset. Two may overlap if no level lies in both their lives.

@@ -16,12 +16,19 @@ using namespace cuda::tuning;
 constexpr size_t kLargestGpuTile = 1 << 20;
 
 // While a batch leaves the GPU partly idle, its longest chain of stages sets the time, and it pays
-// to store more if more can then run at once. A large batch is fastest with the least work.
+// to store more if more can then run at once. A large batch is fastest with the least work. Its
+// kernels overlap only at their ends, so a trace can take them apart.
 Strategy strategy_for(size_t count, const cuda::Gpu& gpu) {
   const size_t multiprocessors = gpu.multiprocessors();
-  if (count <= kMostFusedItems * multiprocessors) return {.side_by_side = true, .fuse = true};
-  const bool overlap = gpu.overlaps_kernels() && count <= kMostSideBySideItems * multiprocessors;
-  return {.hoist = true, .absorb = !overlap, .side_by_side = overlap, .wipe_as_read = !overlap};
+  if (count <= kMostFusedItems * multiprocessors) return {.arrangement = Arrangement::kFused};
+  if (gpu.overlaps_kernels() && count <= kMostSideBySideItems * multiprocessors) {
+    return {.hoist = true, .arrangement = Arrangement::kEarly};
+  }
+  const bool overlap = gpu.overlaps_kernels() && trace == nullptr;
+  return {.hoist = true,
+          .absorb = true,
+          .arrangement = overlap ? Arrangement::kLate : Arrangement::kInOrder,
+          .wipe_as_read = true};
 }
 
 }  // namespace

@@ -132,7 +132,7 @@ TEST_F(Plans, ReuseDeadRows) {
 // Its blocks do not keep pace with each other.
 TEST_F(Plans, ReuseNoRowsWithinAFusedKernel) {
   step("c", step("b", step("a", secret, {}, 1), {}, 1), {}, 1);
-  EXPECT_EQ(plan({.side_by_side = true, .fuse = true}).footprint().secret_each, 96);
+  EXPECT_EQ(plan({.arrangement = Arrangement::kFused}).footprint().secret_each, 96);
 }
 
 TEST_F(Plans, RunStepsOnDifferentColumnsSideBySide) {
@@ -141,7 +141,23 @@ TEST_F(Plans, RunStepsOnDifferentColumnsSideBySide) {
   step("c", result.slice(31, 1));
   recipe.add("d", Work{{open}, result.first(32)});
   step("e", open);
-  EXPECT_EQ(text_of(plan({.side_by_side = true}).body()), "a | b | e; c; d");
+  EXPECT_EQ(text_of(plan({.arrangement = Arrangement::kEarly}).body()), "a | b | e; c; d");
+}
+
+TEST_F(Plans, PutOffAStepUntilItIsNeeded) {
+  const In aside = step("a", open);
+  step("e", step("d", step("c", step("b", secret))), aside);
+  step("f", open);
+  EXPECT_EQ(text_of(plan({.arrangement = Arrangement::kLate}).body()), "b; c; a | d; e | f");
+}
+
+TEST_F(Plans, WipeNothingThatAnotherStepMayStillRead) {
+  const In noise = step("a", secret);
+  step("b", noise);
+  recipe.add("c", Spender{{{noise}, result}});
+  const Plan made = plan({.arrangement = Arrangement::kLate, .wipe_as_read = true});
+  EXPECT_EQ(text_of(made.body()), "a; b | c");
+  EXPECT_FALSE(made.body()[1][1].steps[0].step->as<Spender>()->wipes_spent);
 }
 
 TEST_F(Plans, GiveBranchesTracksOfTheirOwn) {
@@ -149,14 +165,14 @@ TEST_F(Plans, GiveBranchesTracksOfTheirOwn) {
   const In left = step("b", root, {}, 20);
   const In right = step("d", step("c", root, {}, 6), {}, 6);
   step("e", left, right, 8);
-  EXPECT_EQ(text_of(plan({.side_by_side = true, .fuse = true}).body()), "a00b10c11d11e20");
+  EXPECT_EQ(text_of(plan({.arrangement = Arrangement::kFused}).body()), "a00b10c11d11e20");
 }
 
 TEST_F(Plans, EndAFusedKernelThatHoldsUpAnother) {
   const In coins = step("a", secret, {}, 3);
   step("c", step("b", coins, {}, 9), {}, 9);
   step("d", coins);
-  EXPECT_EQ(text_of(plan({.side_by_side = true, .fuse = true}).body()), "a; d | b00c00");
+  EXPECT_EQ(text_of(plan({.arrangement = Arrangement::kFused}).body()), "a; d | b00c00");
 }
 
 TEST_F(Plans, DoOneKeysWorkOnce) {
