@@ -48,7 +48,8 @@ struct Frame {
   std::array<Place, kMostBuffers> buffers;
 
   template <class Stage>
-  [[nodiscard]] Stage bind(Stage stage) const {
+  [[nodiscard]] Stage bind(const Stage& recorded) const {
+    Stage stage = recorded;
     for_each_view(stage, [this](auto& view) {
       const auto [buffer, column] = Symbol::of(view.data);
       view.data = buffers[buffer].data + column;

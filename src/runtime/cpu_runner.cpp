@@ -28,6 +28,14 @@ double seconds_each(const Job& job, const Plan& plan, Target target) {
          (target == Target::kAvx512 ? kAvx512Gain : 1);
 }
 
+// Empty lanes may cost as much as full ones.
+void run_and_time_tile(const Plan& plan, Target target, const Frame& frame, const Batch& batch) {
+  const auto start = std::chrono::steady_clock::now();
+  run_tile(plan, target, frame, batch);
+  const std::chrono::duration<float> taken = std::chrono::steady_clock::now() - start;
+  plan.note_seconds_each(taken.count() / static_cast<float>(round_up(batch.count, kWidestLanes)));
+}
+
 Division divide(const Job& job, Target target, unsigned thread_limit) {
   const size_t count = job.count();
   const Strategy strategy{
@@ -76,13 +84,9 @@ size_t run_on_cpu(Job& job, Target target, unsigned thread_limit) {
       Batch batch = job.batch(range->first, range->count);
       if (!seeded) batch.seed = nullptr;
       if (first) run_prologue(plan, target, frame, batch);
-      const auto start = std::chrono::steady_clock::now();
-      run_tile(plan, target, frame, batch);
-      if (range->first == 0) {  // Empty lanes may cost as much as full ones.
-        const std::chrono::duration<float> taken = std::chrono::steady_clock::now() - start;
-        plan.note_seconds_each(taken.count() /
-                               static_cast<float>(round_up(batch.count, kWidestLanes)));
-      }
+      // A lone item cannot be divided, and would feel the clock's cost.
+      const bool timed = range->first == 0 && job.count() > 1;
+      (timed ? run_and_time_tile : run_tile)(plan, target, frame, batch);
       workers.report(*range, status.data());
     }
   });

@@ -40,8 +40,8 @@ TEST(MlKemRing, CompressesAndDecompressesEveryValue) {
   with_each_of<11>([](auto less) {
     constexpr int kD = less + 1;
     expect_equal_on(
-        0, kQ, [](U16 x) { return compress<kD>(x); },
-        [](int x) { return ((x << kD) + kQ / 2) / kQ; });
+        -32768, 32767, [](U16 x) { return compress<kD>(x) & splat((1 << kD) - 1); },
+        [](int x) { return ((canonical(x) << kD) + kQ / 2) / kQ % (1 << kD); });
     expect_equal_on(
         0, (1 << kD) - 1, [](U16 y) { return decompress<kD>(y); },
         [](int y) { return (y * kQ + (1 << (kD - 1))) >> kD; });
@@ -56,16 +56,16 @@ TEST(MlKemRing, MultipliesAsTheSchoolbookDoes) {
     std::array<int16_t, kN> b;
     for (int16_t& value : a) value = trial == 0 || random() % 2 == 0 ? kQ - 1 : 1 - kQ;
     for (int16_t& value : b) value = trial == 0 || random() % 2 == 0 ? kQ / 2 : -kQ / 2;
-    Transformed a_hat;
-    Transformed b_hat;
-    ntt<kQ>(a_hat, as<Polynomial>(a));
-    ntt<kQ>(b_hat, as<Polynomial>(b));
+    const Polynomial factors[] = {as<Polynomial>(a), as<Polynomial>(b)};
+    Transformed transformed[2];
+    ntt<kQ, 2>(transformed, factors);
+    auto& [a_hat, b_hat] = transformed;
     for (U16& vector : b_hat.at) vector = reduce<kQ>(vector);
     Multiplier multipliers[4];
     for (Multiplier& multiplier : multipliers) prepare<kQ, kInverseOf128<kQ>>(multiplier, a_hat);
     dot<kQ, 4>(a_hat, {&b_hat, &b_hat, &b_hat, &b_hat}, multipliers);
     Polynomial product;
-    inverse_ntt<kQ>(product, a_hat);
+    inverse_ntt<kQ>(&product, &a_hat);
     const auto got = as<std::array<int16_t, kN>>(product);
     for (int i = 0; i < kN; ++i) {
       int64_t sum = 0;
@@ -73,6 +73,25 @@ TEST(MlKemRing, MultipliesAsTheSchoolbookDoes) {
       ASSERT_EQ(canonical(got[i]), canonical(sum)) << "coefficient " << i;
     }
   }
+}
+
+TEST(MlKemRing, TransformsSeveralAsEachAlone) {
+  constexpr size_t kCount = 5;  // A pair and then three, where they go together.
+  std::mt19937 random(1);
+  std::array<int16_t, kCount * kN> values;
+  for (int16_t& value : values) value = static_cast<int16_t>(random() % kQ);
+  const auto f = as<std::array<Polynomial, kCount>>(values);
+  const auto g_hat = as<std::array<Transformed, kCount>>(values);
+  Transformed f_hat[2][kCount];
+  Polynomial g[2][kCount];
+  ntt<kQ, kCount>(f_hat[0], f.data());
+  inverse_ntt<kQ, kCount>(g[0], g_hat.data());
+  for (size_t i = 0; i < kCount; ++i) {
+    ntt<kQ>(&f_hat[1][i], &f[i]);
+    inverse_ntt<kQ>(&g[1][i], &g_hat[i]);
+  }
+  EXPECT_EQ(std::memcmp(f_hat[0], f_hat[1], sizeof values), 0);
+  EXPECT_EQ(std::memcmp(g[0], g[1], sizeof values), 0);
 }
 
 // FireSaber's extremes, which only a search for a seed could reach. Trials 0 and 1 are at the

@@ -93,6 +93,9 @@ template <class Word>
 TKEM_INLINE void all_rounds(Word* state) {
   Word held[kWords];
   Word other[kWords];
+  // The barriers in a round reach only memory whose address is known outside. Scalar words gain
+  // 5% by that, and vectors lose as much.
+  if constexpr (!kFitsRegisters<Word> && sizeof(Word) == 8) asm("" ::"r"(other) : "memory");
   Word* const words = kFitsRegisters<Word> ? held : state;
   TKEM_UNROLL
   for (int i = 0; i < kWords; ++i) words[i] = state[i];

@@ -54,11 +54,14 @@ TKEM_INLINE void sample_each(const uint8_t* bytes, Take take) {
   }
 }
 
-// Equation 4.7, from [0, q] to [0, 2^D]. Packing wraps 2^D to 0.
+// Equation 4.7, of any signed value, in the low D bits. Adding q to x adds 2^D to the result, so x
+// needs no reduction.
 template <int D>
 TKEM_INLINE U16 compress(U16 x) {
-  // The estimate is less than 1.06 too small, so the remainder settles the rounding.
-  const U16 estimate = multiply_high(x, splat((1 << (16 + D)) / kQ));
+  constexpr int kScale = ((1 << (16 + D)) + kQ / 2) / kQ;
+  // The estimate is from 1.25 too small to 0.25 too large, so the remainder settles the rounding.
+  U16 estimate = multiply_high_signed(x, splat(kScale));
+  if constexpr (kScale > INT16_MAX) estimate += x;  // The factor was read as kScale - 2^16.
   return estimate - greater_signed((x << D) - estimate * splat(kQ), splat(kQ / 2));
 }
 

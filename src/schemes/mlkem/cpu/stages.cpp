@@ -137,11 +137,13 @@ template <int Eta>
   sample_each<Eta>(bytes, [&](size_t i, U16 noise) { f.at[i] += noise; });
 }
 
-template <int Eta>
-[[gnu::noinline]] void transformed_noise(Transformed& f_hat, const uint8_t* bytes) {
-  Polynomial f;
-  sample_each<Eta>(bytes, [&](size_t i, U16 noise) { f.at[i] = noise; });
-  ntt<kQ>(f_hat, f);
+template <int Eta, size_t K>
+[[gnu::noinline]] void transformed_noise(Transformed (&f_hat)[K], const uint8_t* bytes) {
+  Polynomial f[K];
+  for (size_t j = 0; j < K; ++j, bytes += noise_bytes(Eta)) {
+    sample_each<Eta>(bytes, [&](size_t i, U16 noise) { f[j].at[i] = noise; });
+  }
+  ntt<kQ, K>(f_hat, f);
 }
 
 // ByteDecode_12, without reduction. The result is zero if all coefficients are below q.
@@ -161,13 +163,12 @@ template <int Eta>
 
 template <int D>
 [[gnu::noinline]] void encode_compressed(uint8_t* bytes, const Polynomial& f) {
-  pack_each<D>(bytes, kPolynomialBytes<D>,
-               [&](size_t i) { return compress<D>(reduce<kQ>(f.at[i])); });
+  pack_each<D>(bytes, kPolynomialBytes<D>, [&](size_t i) { return compress<D>(f.at[i]); });
 }
 
-// The inverse NTT of an encoded vector times `b`. Its result is that of `decode`.
+// An encoded vector times `b`. Its result is that of `decode`.
 template <size_t K>
-uint32_t multiply_encoded(Polynomial& product, const uint8_t* bytes, const Multiplier (&b)[K]) {
+uint32_t multiply_encoded(Transformed& product, const uint8_t* bytes, const Multiplier (&b)[K]) {
   Transformed a[K];
   std::array<const void*, K> row;
   uint32_t excess = 0;
@@ -175,9 +176,7 @@ uint32_t multiply_encoded(Polynomial& product, const uint8_t* bytes, const Multi
     excess |= decode(a[j], bytes + j * kEncodedBytes);
     row[j] = &a[j];
   }
-  Transformed sum;
-  dot<kQ>(sum, row, b);
-  inverse_ntt<kQ>(product, sum);
+  dot<kQ>(product, row, b);
   return excess;
 }
 
@@ -187,17 +186,17 @@ void derive_keys(const DeriveKeys& stage, size_t items) {
   MatrixRows<K> rows(stage.matrix, false, items);
   for (size_t item = 0; item < items; ++item) {
     Multiplier s[K];
-    Transformed noise;
+    Transformed noise[K];
+    transformed_noise<kEta>(noise, stage.noise[item]);
     for (int j = 0; j < K; ++j) {
-      transformed_noise<kEta>(noise, stage.noise[item] + j * noise_bytes(kEta));
-      encode(stage.s_hat[item] + j * kEncodedBytes, noise);
-      prepare<kQ, 1>(s[j], noise);
+      encode(stage.s_hat[item] + j * kEncodedBytes, noise[j]);
+      prepare<kQ, 1>(s[j], noise[j]);
     }
+    transformed_noise<kEta>(noise, stage.noise[item] + K * noise_bytes(kEta));
     for (int i = 0; i < K; ++i) {
       Transformed t_hat;
       dot<kQ, K>(t_hat, rows.next(), s);
-      transformed_noise<kEta>(noise, stage.noise[item] + (K + i) * noise_bytes(kEta));
-      for (size_t v = 0; v < kVectors; ++v) t_hat.at[v] += noise.at[v];
+      for (size_t v = 0; v < kVectors; ++v) t_hat.at[v] += noise[i].at[v];
       encode(stage.t_hat[item] + i * kEncodedBytes, t_hat);
     }
     if (stage.t_hat_copy) std::memcpy(stage.t_hat_copy[item], stage.t_hat[item], stage.t_hat.width);
@@ -209,26 +208,28 @@ void encrypt(const Encrypt& stage, size_t items) {
   static constexpr Parameters kP = parameters(K);
   MatrixRows<K> rows(stage.matrix, true, items);
   for (size_t item = 0; item < items; ++item) {
-    const uint8_t* noise = stage.noise[item];
     Multiplier y[K];
-    Transformed transformed;
-    for (int j = 0; j < K; ++j, noise += noise_bytes(kP.eta1)) {
-      transformed_noise<kP.eta1>(transformed, noise);
-      prepare<kQ, kInverseOf128<kQ>>(y[j], transformed);
+    {
+      Transformed y_hat[K];
+      transformed_noise<kP.eta1>(y_hat, stage.noise[item]);
+      for (int j = 0; j < K; ++j) prepare<kQ, kInverseOf128<kQ>>(y[j], y_hat[j]);
     }
+
+    // The last of each of these is for v, and the others for u.
+    Transformed products[K + 1];
+    Polynomial sums[K + 1];
+    for (int i = 0; i < K; ++i) dot<kQ, K>(products[i], rows.next(), y);
+    fail_if(multiply_encoded(products[K], stage.t_hat[item], y), stage.status, item);
+    inverse_ntt<kQ, K + 1>(sums, products);
+    const uint8_t* const errors = stage.noise[item] + K * noise_bytes(kP.eta1);
+    for (int i = 0; i <= K; ++i) add_noise<kEta2>(sums[i], errors + i * noise_bytes(kEta2));
+    unpack_each<1>(stage.message[item], kSeedBytes,
+                   [&](size_t i, U16 bits) { sums[K].at[i] += bits * splat((kQ + 1) / 2); });
+
     deliver<kP.ciphertext_bytes()>(stage.ciphertext, item, [&](uint8_t* c) {
-      Polynomial sum;
-      for (int i = 0; i < K; ++i, noise += noise_bytes(kEta2)) {
-        dot<kQ, K>(transformed, rows.next(), y);
-        inverse_ntt<kQ>(sum, transformed);
-        add_noise<kEta2>(sum, noise);
-        encode_compressed<kP.du>(c + i * kPolynomialBytes<kP.du>, sum);
-      }
-      fail_if(multiply_encoded(sum, stage.t_hat[item], y), stage.status, item);
-      add_noise<kEta2>(sum, noise);
-      unpack_each<1>(stage.message[item], kSeedBytes,
-                     [&](size_t i, U16 bits) { sum.at[i] += bits * splat((kQ + 1) / 2); });
-      encode_compressed<kP.dv>(c + kP.u_bytes(), sum);
+      for (int i = 0; i < K; ++i)
+        encode_compressed<kP.du>(c + i * kPolynomialBytes<kP.du>, sums[i]);
+      encode_compressed<kP.dv>(c + kP.u_bytes(), sums[K]);
     });
   }
 }
@@ -238,16 +239,19 @@ void decrypt(const Decrypt& stage, size_t items) {
   static constexpr Parameters kP = parameters(K);
   for (size_t item = 0; item < items; ++item) {
     const uint8_t* c = stage.ciphertext[item];
-    Multiplier u[K];
-    Polynomial w;
+    Polynomial u[K];
     for (int j = 0; j < K; ++j, c += kPolynomialBytes<kP.du>) {
       unpack_each<kP.du>(c, kPolynomialBytes<kP.du>,
-                         [&](size_t i, U16 fields) { w.at[i] = decompress<kP.du>(fields); });
-      Transformed u_hat;
-      ntt<kQ>(u_hat, w);
-      prepare<kQ, kInverseOf128<kQ>>(u[j], u_hat);
+                         [&](size_t i, U16 fields) { u[j].at[i] = decompress<kP.du>(fields); });
     }
-    multiply_encoded(w, stage.s_hat[item], u);
+    Transformed u_hat[K];
+    Multiplier multipliers[K];
+    ntt<kQ, K>(u_hat, u);
+    for (int j = 0; j < K; ++j) prepare<kQ, kInverseOf128<kQ>>(multipliers[j], u_hat[j]);
+    Transformed product;
+    Polynomial w;
+    multiply_encoded(product, stage.s_hat[item], multipliers);
+    inverse_ntt<kQ>(&w, &product);
     unpack_each<kP.dv>(c, kPolynomialBytes<kP.dv>, [&](size_t i, U16 fields) {
       w.at[i] = decompress<kP.dv>(fields) - w.at[i];
     });

@@ -182,63 +182,76 @@ TKEM_INLINE void inverse_butterfly(U16& a, U16& b, const Factors<Q>& zeta, size_
 // Eight vectors stay in registers through all the layers among them.
 inline constexpr size_t kHeld = 8;
 
-// Algorithm 9, from within 2^12 to within 19,000, or 27,100 for the larger q.
-template <int Q>
-[[gnu::noinline]] void ntt(Transformed& f_hat, const Polynomial& f) {
-  const U16* from = f.at;
+// Four butterflies leave the multipliers waiting on each other's results. So where eight vectors
+// are a whole polynomial, two or three of `count` polynomials go through the layers together.
+constexpr size_t ways_for(size_t count) {
+  return kVectors > kHeld || count == 1 ? 1 : count == 3 ? 3 : 2;
+}
+
+// Algorithm 9 of Count polynomials, from within 2^12 to within 19,000, or 27,100 for the larger q.
+template <int Q, size_t Count = 1>
+[[gnu::noinline]] void ntt(Transformed* f_hat, const Polynomial* f) {
+  constexpr size_t kWays = ways_for(Count);
+  constexpr size_t kAtOnce = kWays * kHeld;
+  const U16* from = f->at;
   TKEM_UNROLL
-  for (size_t step = kVectors / 2; step >= kHeld; step /= 2, from = f_hat.at) {
+  for (size_t step = kVectors / 2; step >= kHeld; step /= 2, from = f_hat->at) {
     TKEM_UNROLL
     for (size_t pair = 0; pair < kVectors / 2; ++pair) {
       const size_t i = 2 * pair - pair % step;
       U16 a = from[i];
       U16 b = from[i + step];
       butterfly(a, b, kOuterFactors<Q, false>[(kVectors + i) / (2 * step)], kLanes * step);
-      f_hat.at[i] = a;
-      f_hat.at[i + step] = b;
+      f_hat->at[i] = a;
+      f_hat->at[i + step] = b;
     }
   }
   for (size_t first = 0; first < kVectors; first += kHeld) {
-    U16 v[kHeld];
+    U16 v[kAtOnce];
     TKEM_UNROLL
-    for (size_t i = 0; i < kHeld; ++i) v[i] = from[first + i];
+    for (size_t i = 0; i < kAtOnce; ++i)
+      v[i] = i < kHeld ? from[first + i] : f[i / kHeld].at[i % kHeld];
     TKEM_UNROLL
     for (int level = 2; level >= 0; --level) {
       TKEM_UNROLL
-      for (size_t i = 0; i < kHeld; ++i) {
+      for (size_t i = 0; i < kAtOnce; ++i) {
         if ((i >> level & 1) != 0) continue;
         butterfly(v[i], v[i + (1 << level)],
-                  kOuterFactors<Q, false>[(kVectors + first + i) >> (level + 1)], kLanes << level);
+                  kOuterFactors<Q, false>[(kVectors + first + i % kHeld) >> (level + 1)],
+                  kLanes << level);
       }
     }
     TKEM_UNROLL
     for (size_t layer = 0; layer < kInnerLayers; ++layer) {
       TKEM_UNROLL
-      for (size_t i = 0; i < kHeld; i += 2) {
+      for (size_t i = 0; i < kAtOnce; i += 2) {
         layer < kBlockLayers ? zip_blocks(v[i], v[i + 1]) : zip_pairs(v[i], v[i + 1]);
-        butterfly(v[i], v[i + 1], kInnerFactors<Q, false>[layer][(first + i) / 2],
+        butterfly(v[i], v[i + 1], kInnerFactors<Q, false>[layer][(first + i % kHeld) / 2],
                   kLanes / 2 >> layer);
       }
     }
     TKEM_UNROLL
-    for (size_t i = 0; i < kHeld; i += 2) {
+    for (size_t i = 0; i < kAtOnce; i += 2) {
       zip_pairs(v[i], v[i + 1]);
       zip_blocks(v[i], v[i + 1]);
-      f_hat.at[first + i] = v[i];
-      f_hat.at[first + i + 1] = v[i + 1];
+      f_hat[i / kHeld].at[first + i % kHeld] = v[i];
+      f_hat[i / kHeld].at[first + i % kHeld + 1] = v[i + 1];
     }
   }
+  if constexpr (Count > kWays) ntt<Q, Count - kWays>(f_hat + kWays, f + kWays);
 }
 
 // Algorithm 10 without its division by 128, from within q to within 2q.
-template <int Q>
-[[gnu::noinline]] void inverse_ntt(Polynomial& f, const Transformed& f_hat) {
+template <int Q, size_t Count = 1>
+[[gnu::noinline]] void inverse_ntt(Polynomial* f, const Transformed* f_hat) {
+  constexpr size_t kWays = ways_for(Count);
+  constexpr size_t kAtOnce = kWays * kHeld;
   for (size_t first = 0; first < kVectors; first += kHeld) {
-    U16 v[kHeld];
+    U16 v[kAtOnce];
     TKEM_UNROLL
-    for (size_t i = 0; i < kHeld; i += 2) {
-      v[i] = f_hat.at[first + i];
-      v[i + 1] = f_hat.at[first + i + 1];
+    for (size_t i = 0; i < kAtOnce; i += 2) {
+      v[i] = f_hat[i / kHeld].at[first + i % kHeld];
+      v[i + 1] = f_hat[i / kHeld].at[first + i % kHeld + 1];
       unzip_blocks(v[i], v[i + 1]);
       unzip_pairs(v[i], v[i + 1]);
     }
@@ -246,8 +259,8 @@ template <int Q>
     for (size_t done = 0; done < kInnerLayers; ++done) {
       const size_t layer = kInnerLayers - 1 - done;
       TKEM_UNROLL
-      for (size_t i = 0; i < kHeld; i += 2) {
-        inverse_butterfly(v[i], v[i + 1], kInnerFactors<Q, true>[layer][(first + i) / 2],
+      for (size_t i = 0; i < kAtOnce; i += 2) {
+        inverse_butterfly(v[i], v[i + 1], kInnerFactors<Q, true>[layer][(first + i % kHeld) / 2],
                           2 << done);
         layer < kBlockLayers ? unzip_blocks(v[i], v[i + 1]) : unzip_pairs(v[i], v[i + 1]);
       }
@@ -255,25 +268,26 @@ template <int Q>
     TKEM_UNROLL
     for (int level = 0; level <= 2; ++level) {
       TKEM_UNROLL
-      for (size_t i = 0; i < kHeld; ++i) {
+      for (size_t i = 0; i < kAtOnce; ++i) {
         if ((i >> level & 1) != 0) continue;
         inverse_butterfly(v[i], v[i + (1 << level)],
-                          kOuterFactors<Q, true>[(kVectors + first + i) >> (level + 1)],
+                          kOuterFactors<Q, true>[(kVectors + first + i % kHeld) >> (level + 1)],
                           kLanes << level);
       }
     }
     TKEM_UNROLL
-    for (size_t i = 0; i < kHeld; ++i) f.at[first + i] = v[i];
+    for (size_t i = 0; i < kAtOnce; ++i) f[i / kHeld].at[first + i % kHeld] = v[i];
   }
   TKEM_UNROLL
   for (size_t step = kHeld; step < kVectors; step *= 2) {
     TKEM_UNROLL
     for (size_t pair = 0; pair < kVectors / 2; ++pair) {
       const size_t i = 2 * pair - pair % step;
-      inverse_butterfly(f.at[i], f.at[i + step],
+      inverse_butterfly(f->at[i], f->at[i + step],
                         kOuterFactors<Q, true>[(kVectors + i) / (2 * step)], kLanes * step);
     }
   }
+  if constexpr (Count > kWays) inverse_ntt<Q, Count - kWays>(f + kWays, f_hat + kWays);
 }
 
 // One side of algorithm 12, laid out so that each coefficient of a product is one pair product:

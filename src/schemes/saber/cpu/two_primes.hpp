@@ -42,7 +42,7 @@ class TwoPrimes {
   template <int Q>
   static void hold(Multiplier& multiplier, const Polynomial& small) {
     Transformed transformed;
-    ntt<Q>(transformed, small);
+    ntt<Q>(&transformed, &small);
     prepare<Q, kInverseOf128<Q>>(multiplier, transformed);
   }
 
@@ -50,14 +50,12 @@ class TwoPrimes {
   static void residue(Polynomial& sum, const Polynomial (&a)[K], const Multiplier (&small)[K]) {
     Transformed a_hat[K];
     std::array<const void*, K> row;
-    for (size_t j = 0; j < K; ++j) {
-      ntt<Q>(a_hat[j], a[j]);
-      row[j] = &a_hat[j];
-    }
+    ntt<Q, K>(a_hat, a);
+    for (size_t j = 0; j < K; ++j) row[j] = &a_hat[j];
     Transformed product;
     dot<Q>(product, row, small);
     for (U16& vector : product.at) vector = reduce<Q>(vector);
-    inverse_ntt<Q>(sum, product);
+    inverse_ntt<Q>(&sum, &product);
   }
 
   Multiplier first_[K];
