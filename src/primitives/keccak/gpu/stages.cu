@@ -37,16 +37,15 @@ struct SlicedHashKernel {
 };
 
 template <int Rate>
-void launch_hash(const HashTask& task, const Batch& batch) {
-  const uint32_t count = count_of(batch);
-  if (!task.is_worth_slicing(batch)) {
-    const uint32_t sponges = count * task.per_item;
-    launch(HashKernel<Rate>{task, sponges}, sponges, batch);
-  } else if (task.has_seed()) {
-    launch(SlicedHashKernel<Rate, true>{task, count}, count, batch);
-  } else {
-    launch(SlicedHashKernel<Rate, false>{task, count}, count, batch);
+void launch_hash(const HashTask& task, uint32_t sponges, const Batch& batch) {
+  // SHA3-512's inputs are short, so it has no sliced kernel.
+  if constexpr (Rate != keccak::kSha3_512.rate_words) {
+    if (const uint32_t count = count_of(batch); task.is_worth_slicing(batch)) {
+      return task.has_seed() ? launch(SlicedHashKernel<Rate, true>{task, count}, count, batch)
+                             : launch(SlicedHashKernel<Rate, false>{task, count}, count, batch);
+    }
   }
+  launch(HashKernel<Rate>{task, sponges}, sponges, batch);
 }
 
 struct WarpHashKernel {
@@ -110,9 +109,9 @@ void execute<Target::kCuda>(const Hash& stage, const Batch& batch) {
     return launch(WarpHashKernel{task, sponges}, size_t{kWarp} * sponges, batch);
   }
   switch (stage.function.rate_words) {
-    case keccak::kSha3_512.rate_words: return launch(HashKernel<9>{task, sponges}, sponges, batch);
-    case keccak::kShake256.rate_words: return launch_hash<17>(task, batch);
-    case keccak::kShake128.rate_words: return launch_hash<21>(task, batch);
+    case keccak::kSha3_512.rate_words: return launch_hash<9>(task, sponges, batch);
+    case keccak::kShake256.rate_words: return launch_hash<17>(task, sponges, batch);
+    case keccak::kShake128.rate_words: return launch_hash<21>(task, sponges, batch);
     default: expect(false, "the rate of a SHA-3 function");
   }
 }
