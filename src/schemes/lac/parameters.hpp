@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "core/declassify.hpp"
 #include "primitives/sha2/sha2.hpp"
@@ -43,20 +44,19 @@ TKEM_INLINE void replace_large_bytes(const Parameters& p, uint8_t* a, const uint
   declassify(a, p.n);
   uint32_t link[8] = {};
   for (size_t i = 0; i < kSeedBytes; ++i) link[i / 4] = link[i / 4] << 8 | seed[i];
-  size_t link_bytes = kSeedBytes;
-  size_t used = link_bytes;
+  const auto hash_link = [&](size_t bytes) {
+    uint32_t block[16] = {};
+    for (size_t w = 0; w < bytes / 4; ++w) block[w] = link[w];
+    block[bytes / 4] = 0x80000000U;
+    block[15] = 8 * bytes;
+    sha2::Sha256::start(link);
+    sha2::Sha256::compress(link, block, sha2_constants);
+  };
+  hash_link(kSeedBytes);  // Before it is needed, so that a warp's threads make it together.
+  size_t used = 0;
   for (int i = 0; i < p.n; ++i) {
     for (; a[i] >= kQ; ++used) {
-      if (used == link_bytes) {
-        uint32_t block[16] = {};
-        for (size_t w = 0; w < link_bytes / 4; ++w) block[w] = link[w];
-        block[link_bytes / 4] = 0x80000000U;
-        block[15] = 8 * link_bytes;
-        sha2::Sha256::start(link);
-        sha2::Sha256::compress(link, block, sha2_constants);
-        link_bytes = p.message_bytes();
-        used = 0;
-      }
+      if (used == p.message_bytes()) hash_link(std::exchange(used, 0));
       a[i] = static_cast<uint8_t>(link[used / 4] >> (24 - used % 4 * 8));
     }
   }
