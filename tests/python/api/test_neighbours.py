@@ -38,11 +38,14 @@ def test_a_capture_is_refused_and_outlives_that_and_freeing(torch, gpu):
 def test_a_blocking_streams_capture_outlives_freeing(gpu):
     cupy = pytest.importorskip("cupy")
     doomed = [tensorkem.DeviceArray(64), tensorkem.KEM("ML-KEM-768", gpu).prepare_secret(SK)]
+    marker = cupy.asarray([1])
     with cupy.cuda.Stream() as stream:
         stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
         doomed.clear()
         assert_same(tensorkem.KEM("ML-KEM-768").decaps(SK, CT), SS)
-        assert stream.end_capture().graph
+        marker.data.memset_async(0, marker.nbytes, stream)
+        stream.end_capture().launch(stream)
+        assert marker.get().tolist() == [0]
 
 
 @pytest.mark.parametrize("rows", [5, 1 << 14])

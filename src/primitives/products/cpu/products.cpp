@@ -12,9 +12,10 @@ namespace {
 using Plan = WrappingProduct::Plan;
 using ring::Method;
 
-constexpr size_t kWidestLeaf = 4;  // Its sums and factors take 12 of 16 registers.
 // Wider vectors would be half empty, and come with an instruction that multiplies and adds.
 constexpr bool kSplitsIntoLanes = kLanes <= side_by_side::kStep;
+// Its sums and factors take 12 of 16 registers, or 21 of the 32 that the widest vectors have.
+constexpr size_t kWidestLeaf = kSplitsIntoLanes ? 4 : 7;
 constexpr size_t kSpare = (kSplitsIntoLanes ? 22 : 15) << 10;  // Numbers, for a whole plan.
 constexpr size_t kLaneWays = 6;
 constexpr size_t kLaneProducts = 15;
@@ -224,6 +225,12 @@ void fit_leaves(Plan& plan, int n) {
 
 constexpr size_t kUnusable = std::numeric_limits<size_t>::max();
 
+// Of `add_square`, in vector instructions. With the widest vectors each run of diagonals
+// crosses a cache line, so that a narrow square mostly waits for its loads.
+constexpr size_t work_of_square(size_t leaf) {
+  return leaf * kLanes * (kSplitsIntoLanes ? 4 * leaf + 2 : leaf + 12) / 2;
+}
+
 // An estimate in vector instructions.
 size_t work_of(const Plan& plan, int n, uint32_t q) {
   constexpr size_t kProducts[] = {0, 0, ring::kSplit2.kProducts, ring::kSplit3.kProducts,
@@ -244,7 +251,7 @@ size_t work_of(const Plan& plan, int n, uint32_t q) {
     spare += (3 + kProducts[ways]) * vectors * kLanes;
     if (ways == 4) q <<= ring::kSplit4.lost_bits;
   }
-  size_t leaf_work = plan.blocks * vectors * kLanes * (2 * plan.leaf + 1);
+  size_t leaf_work = plan.blocks * plan.blocks * work_of_square(plan.leaf);
   if (plan.in_lanes) {
     const size_t sixth = vectors * kLanes / kLaneWays;
     if (sixth > side_by_side::kLargest) return kUnusable;
