@@ -6,7 +6,7 @@ namespace {
 
 [[noreturn]] void absent() {
   fail(TKEM_DEVICE_ERROR,
-       "this build has no CUDA back end: build tensorkem again with nvcc on PATH");
+       "this build has no CUDA back end: for that, build it where there are nvcc and a GPU");
 }
 
 }  // namespace
