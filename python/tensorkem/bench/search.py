@@ -1,5 +1,6 @@
 """Times exhaustive seed searches, each of which must find the seed that was planted in it."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
@@ -26,7 +27,7 @@ class Figure(NamedTuple):
     share_of_hashing_ceiling: float
 
 
-def _seconds(kem: KEM, threads: int | None, distance: int, count: int) -> float:
+def _seconds(kem: KEM, threads: int | None, distance: int, count: int, seconds: float) -> float:
     coins = np.random.default_rng(0).integers(0, 256, (count, kem.keygen_coin_bytes), np.uint8)
     keys, seeds = kem.keygen(coins=coins).public_key, coins[:, -64:-32]
     bases = seeds.copy()
@@ -50,23 +51,31 @@ def _seconds(kem: KEM, threads: int | None, distance: int, count: int) -> float:
     start = perf_counter()
     call()
     first = perf_counter() - start
-    return first if first > _LONG_SECONDS else median_seconds(call, lambda: None, 0)
+    return first if first > _LONG_SECONDS else median_seconds(call, lambda: None, seconds)
 
 
 def measure(
-    scheme: str, device: str, threads: int | None, distances: Sequence[int]
+    scheme: str,
+    device: str,
+    threads: int | None,
+    distances: Sequence[int],
+    counts: Sequence[int] = (),
+    seconds: float = 0,
 ) -> Iterator[Figure]:
-    """One search to each distance or, with none, a small one, many small ones and a large one.
+    """So many searches at once, by default one, to each distance, by default 2. With neither: a
+    small search, many small ones and a large one.
 
     The CPU is timed with one thread and with all, unless `threads` says how many.
     """
     on_gpu = device.startswith("cuda")
-    usual = [(2, 1), (2, 4096), (4, 1)] if on_gpu else [(2, 1), (2, 16), (3, 1)]
+    cases = [(2, 1), (2, 4096), (4, 1)] if on_gpu else [(2, 1), (2, 16), (3, 1)]
+    if distances or counts:
+        cases = list(itertools.product(distances or [2], counts or [1]))
     for workers in [threads] if threads or on_gpu else [1, None]:
         kem = KEM(scheme, device, workers)
         hashing = _native.measure_hashing(kem._handle) / _PERMUTATIONS_A_SEED.get(scheme, 1)
-        for distance, count in [(each, 1) for each in distances] or usual:
-            taken = _seconds(kem, workers, distance, count)
+        for distance, count in cases:
+            taken = _seconds(kem, workers, distance, count, seconds)
             seeds = count * ball_size(distance) / taken
             rates = seeds, count / taken, seeds / hashing
             yield Figure(scheme, device, workers, distance, count, taken, *rates)

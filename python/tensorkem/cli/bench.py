@@ -18,7 +18,9 @@ from ..bench.workload import (
     default_batch,
     default_memory,
 )
+from ..registry import Scheme
 from . import bench_modes
+from .bench_choices import check_options, obstacle, possible
 from .common import (
     AsJson,
     duration_text,
@@ -47,14 +49,17 @@ EXAMPLES = examples(
 )
 
 
+def _comparison(peer: Result, on_cpu: bool) -> str:
+    assert peer.our_lead is not None
+    lead, theirs = f"{peer.our_lead:.2f}x {peer.implementation}", rate_text(peer.per_second)
+    ours = rate_text(peer.our_lead * peer.per_second)
+    return f"{lead} (one thread each: {ours} to {theirs})" if on_cpu else f"{lead} ({theirs})"
+
+
 def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
     for ours, *peers in groups:
         work = ours.workload
-        against = [
-            f"{peer.our_lead:.2f}x {peer.implementation} ({rate_text(peer.per_second)})"
-            + ", one thread each" * work.device.startswith("cpu")
-            for peer in peers
-        ]
+        against = [_comparison(peer, work.device.startswith("cpu")) for peer in peers]
         name = work.scheme if work.method == "auto" else f"{work.scheme} ({work.method})"
         setting = [name, work.device, work.operation, work.keys, work.memory, work.batch]
         yield [
@@ -63,6 +68,14 @@ def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
             duration_text(ours.seconds),
             ", ".join(against),
         ]
+
+
+def _without_hpke(scheme: Scheme) -> str:
+    return "" if scheme.has_hpke else f"HPKE is not defined for {scheme.name}"
+
+
+def _without_search(scheme: Scheme) -> str:
+    return "" if scheme.has_seed_search else f"{scheme.name} has no seed search"
 
 
 def _best_device() -> str:
@@ -90,7 +103,7 @@ def bench(
             metavar="N",
             min=1,
             help="Items a call; by default 262,144 on a GPU and 4096 on the CPU, fewer if they "
-            "are large, and 3072 with --service.",
+            "are large, and 3072 with --service. With --search: searches at once.",
         ),
     ] = None,
     operation: Annotated[
@@ -221,58 +234,65 @@ def bench(
             [] if products else chosen, devices, method or []
         ):
             KEM(scheme, where, method=way)
-    for given, mode, complaint in (
-        (distance, search, "--distance needs --search"),
-        (workers or overload, service, "--workers and --overload need --service"),
-        (overload, not hpke, "--overload does not go with --hpke"),
-        (broker, refresh, "--broker needs --refresh"),
-    ):
-        if given and not mode:
-            raise typer.BadParameter(complaint)
-    if report or service or refresh or search or hpke:
-        modes = [mode for mode in (report, service or hpke, refresh, search, products) if mode]
-        if len(modes) > 1 or operation or keys or memory or peer or method or n:
-            raise typer.BadParameter(
-                "--report, --service, --refresh, --search and --hpke each choose their workloads"
-            )
-        largest, first_device = max(batch) if batch else None, device[0] if device else "auto"
+    modes = {
+        "--report": report,
+        "--service": service,
+        "--hpke": hpke,
+        "--search": search,
+        "--refresh": refresh,
+        "--products": products,
+    }
+    given = {
+        "NAME": names and chosen,
+        "--device": device,
+        "--batch": batch,
+        "--op": operation,
+        "--keys": keys,
+        "--memory": memory,
+        "--no-queue": not queue,
+        "--threads": threads,
+        "--seconds": duration,
+        "--peer": peer,
+        "--method": method,
+        "--n": n,
+        "--workers": workers,
+        "--overload": overload,
+        "--broker": broker,
+        "--distance": distance,
+    }
+    check_options([flag for flag, is_given in modes.items() if is_given], given)
+    of_all = [name.lower() for name in names or []] == ["all"]
+    if hpke:
+        chosen = possible(chosen, _without_hpke, of_all)
+    if search:
+        chosen = possible(chosen, _without_search, of_all)
+
+    if any(modes.values()):
+        size, where = batch[0] if batch else None, device[0] if device else "auto"
         if report:
             every = devices if device else list(dict.fromkeys([*devices, KEM(device="cpu").device]))
-            bench_modes.report(report, chosen, every, largest, threads, seconds)
+            bench_modes.report(report, chosen, every, size, threads, seconds)
         elif hpke and service:
-            size = largest or _SERVICE_BATCH
-            bench_modes.service_hpke(
-                chosen[0], first_device, workers, size, table_rows, seconds, as_json
-            )
-        elif hpke:
-            bench_modes.hpke(chosen, devices, largest, threads, seconds, as_json)
-        elif search:
-            bench_modes.search(chosen, devices, threads, distance or [], as_json)
-        elif refresh and broker:
-            bench_modes.refresh_through(broker, chosen[0], first_device, refresh, as_json)
-        elif refresh:
-            bench_modes.refresh(chosen[0], first_device, refresh, as_json)
-        else:
+            size = size or _SERVICE_BATCH
+            bench_modes.service_hpke(chosen[0], where, workers, size, table_rows, seconds, as_json)
+        elif service:
             load = bench_modes.overload if overload else bench_modes.service
-            load(chosen[0], first_device, workers, largest or _SERVICE_BATCH, seconds, as_json)
+            load(chosen[0], where, workers, size or _SERVICE_BATCH, seconds, as_json)
+        elif hpke:
+            bench_modes.hpke(chosen, devices, size, threads, seconds, as_json)
+        elif search:
+            searches = distance or [], batch or []
+            bench_modes.search(chosen, devices, threads, *searches, seconds, as_json)
+        elif refresh and broker:
+            bench_modes.refresh_through(broker, chosen[0], where, refresh, as_json)
+        elif refresh:
+            bench_modes.refresh(chosen[0], where, refresh, as_json)
+        elif {Keys.TABLE, Keys.UNPREPARED} & set(keys or []):
+            raise typer.BadParameter("--products takes only distinct keys or one")
+        else:
+            ways = method or []
+            bench_modes.products(devices, n or [], keys, batch, ways, threads, seconds, as_json)
         return
-    if products:
-        if (
-            names
-            or operation
-            or memory
-            or peer
-            or not queue
-            or {Keys.TABLE, Keys.UNPREPARED} & set(keys or [])
-        ):
-            raise typer.BadParameter(
-                "--products takes no scheme, --op, --memory, --peer or --no-queue, "
-                "and only distinct keys or one"
-            )
-        bench_modes.products(devices, n or [], keys, batch, method or [], threads, seconds, as_json)
-        return
-    if n:
-        raise typer.BadParameter("--n needs --products")
     threads = threads or (1 if peers else None)
     workloads = [
         Workload(scheme.name, where, op, size, place, reuse, table_rows, threads, queue, way)
@@ -285,7 +305,8 @@ def bench(
             method or ["auto"],
         )
     ]
-    groups = [measure(work, seconds, peers) for work in workloads if work.exists]
+    workloads = possible([work for work in workloads if work.exists], obstacle, of_all)
+    groups = [measure(work, seconds, peers) for work in workloads]
     if not groups:
         raise typer.BadParameter("those operations take no prepared keys")
     if as_json:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .. import _suites
 from ..bench.workload import Keys
 from ..machine import default_threads, machine_info, processor_name
 from ..registry import Scheme
@@ -66,11 +65,14 @@ def search(
     devices: Sequence[str],
     threads: int | None,
     distances: Sequence[int],
+    counts: Sequence[int],
+    seconds: float,
     as_json: bool,
 ) -> None:
     from ..bench.search import measure
 
-    figures = _for_each(schemes, devices, lambda s, d: measure(s.name, d, threads, distances))
+    options = threads, distances, counts, seconds
+    figures = _for_each(schemes, devices, lambda each, where: measure(each.name, where, *options))
     setting = ["scheme", "device", ">threads", ">distance", ">at once"]
     rows = [
         [
@@ -97,7 +99,8 @@ def hpke(
     figures = _for_each(schemes, devices, lambda s, d: measure(s, d, batch, threads, seconds))
     setting = ["scheme", "device", "KDF", "AEAD", ">bytes", "operation", "keys", ">batch"]
     rows = ([*f[:8], rate_text(f.per_second), f"{f.share_of_kem:.2f}x"] for f in figures)
-    _show(figures, as_json, [*setting, ">rate", ">of the KEM"], rows)
+    headings = [*setting, ">rate", ">of the KEM"]
+    _show(figures, as_json, headings, rows, threads=threads or default_threads())
 
 
 def report(
@@ -148,8 +151,6 @@ def service_hpke(
     seconds: float,
     as_json: bool,
 ) -> None:
-    with usage_errors():
-        _suites.require_kem(scheme)
     with needs_extra("service"):
         from ..harness.service import measure_hpke
     figures = measure_hpke(scheme.name, device, workers := _workers(workers), batch, ids, seconds)

@@ -91,12 +91,14 @@ def selftest(
                 kem = KEM(scheme, each)
             result: dict[str, Any] = {"scheme": kem.name, "device": kem.device}
             try:
-                result |= {"passed": True, "rounds": check_with_hpke(kem, rounds)}
+                checked = check_with_hpke(kem, rounds)
+                result |= {"passed": True, "rounds": checked, "hpke": scheme.has_hpke}
             except (SelfTestError, ValueError) as error:
                 result |= {"passed": False, "error": str(error)}
             results.append(result)
             if not as_json:
                 outcome = f"ok, {result['rounds']} rounds" if result["passed"] else "FAILED"
+                outcome += ", and HPKE" if result.get("hpke") else ""
                 print(f"{kem.name:<22}{kem.device:<14}{outcome}", flush=True)
     if as_json:
         print_json(results)

@@ -40,6 +40,8 @@ class Table:
     def lines(self) -> Iterator[Line]:
         self.header, number = [], 0
         with self._path.open("rb") as file:
+            if _csv.is_workbook(self._path.name, file.peek()):
+                raise ValueError(f"{self._path}: {_csv.WORKBOOK}")
             try:
                 text = _text.reader(file, file.peek())
                 self.encoding = text.encoding

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.lib import format as npy
 
-from .. import _text
+from .. import _csv, _text
 from ..files import Name, descriptor_named
 from . import der, pem
 from .items import NOUNS, KeyFileError, Shape, is_ml_kem
@@ -33,6 +33,8 @@ def of_input(name: str, head: bytes) -> str:
         return "npy"
     if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) and name.lower().endswith(_ARCHIVES):
         raise KeyFileError("is compressed: unpack it first")
+    if _csv.is_workbook(name, head):
+        raise KeyFileError(_csv.WORKBOOK)
     if der.looks_like_der(head):
         return "der"
     text = _text.preview(head)

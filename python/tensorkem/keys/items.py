@@ -130,5 +130,5 @@ def recognise(size: int, scheme: Scheme | None, kind: Kind | None, *, joined: bo
         raise KeyFileError(f"no scheme has a {wanted} of {size} bytes: is the file truncated?")
     sizes = " or ".join(str(shape.width) for shape in allowed if not shape.is_seed)
     others = [shape for shape in shapes(None, kind) if shape.width == size > SEED_BYTES]
-    hint = f"that fits {_listed(others)}" if others else "is the file truncated?"
+    hint = f"that fits {_listed(others)}" if others else "is the file truncated, or too long?"
     raise KeyFileError(f"expected {scheme.name} {wanted}s of {sizes} bytes, got {size}: {hint}")

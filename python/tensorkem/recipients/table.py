@@ -64,6 +64,8 @@ class Table:
 
     def __init__(self, source: Input, column: str) -> None:
         self._name, self._column = source.name, column
+        if _csv.is_workbook(source.name, source.head):
+            raise self._failure(_csv.WORKBOOK)
         self._lines = Lines(_text.reader(io.BufferedReader(source), source.head))
         self._names: list[str] = []
         self._seen = SeenIds()

@@ -121,6 +121,40 @@ def test_a_search_s_rate_is_that_of_the_seeds_tried(pace, distance, seeds):
     assert (figure.seeds_per_second, figure.seconds) == pytest.approx((1000, seeds / 1000))
 
 
+def test_a_batch_of_searches_is_so_many_at_once():
+    options = "--distance", 1, "--batch", 3, "--batch", 5, "--threads", 1, *QUICK
+    results = json.loads(run_cli("bench", "--search", *options).stdout)["results"]
+    assert [(each["distance"], each["searches"]) for each in results] == [(1, 3), (1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--hpke --op encaps", "--hpke takes no --op"),
+        ("--refresh 5 --batch 5", "--refresh takes no --batch"),
+        ("--service Saber Sable", "--service takes only one NAME"),
+        ("--hpke --batch 1 --batch 2", "--hpke takes only one --batch"),
+        ("--service --hpke --overload", "--service --hpke takes no --overload"),
+        ("--search --products", "--search and --products do not go together"),
+        ("--workers 2", "--workers needs --service"),
+        ("--n 64", "--n needs --products"),
+        ("--search X-Wing", "X-Wing has no seed search"),
+        ("--hpke ML-KEM-768 Saber", "HPKE is not defined for Saber"),
+        ("X-Wing --op encrypt", "X-Wing has no encryption layer"),
+        ("Saber eFrodoKEM-640-AES --keys one", "may serve at most 255 items"),
+    ],
+)
+def test_what_cannot_be_timed_is_refused(options, cause):
+    assert cause in run_cli("bench", *options.split(), status=2).stderr
+
+
+def test_all_schemes_are_those_that_can():
+    done = run_cli("bench", "all", "--search", "--distance", 1, "--threads", 1, *QUICK)
+    able = [each.name for each in tensorkem.schemes() if each.has_seed_search]
+    assert [each["scheme"] for each in json.loads(done.stdout)["results"]] == able
+    assert done.stderr.count("left out") == len(tensorkem.schemes()) - len(able)
+
+
 def test_the_gateway_is_timed():
     (result,) = json.loads(run_cli("bench", "--refresh", 4200, "--json").stdout)["results"]
     assert (result["sensors"], result["seconds"] > result["kem_seconds"] > 0) == (4200, True)

@@ -1,5 +1,6 @@
 import json
 import os
+import zipfile
 
 import pytest
 
@@ -31,6 +32,7 @@ def test_selftest_passes():
     done = run_cli("selftest", "mlkem512", "--device", "cpu:baseline", "--rounds", 500, "--json")
     assert json.loads(done.stdout) == [
         {"scheme": "ML-KEM-512", "device": "cpu:baseline", "passed": True, "rounds": 100}
+        | {"hpke": True}
     ]
 
 
@@ -53,3 +55,17 @@ def test_selftest_notices_a_wrong_answer():
 )
 def test_wrong_usage_is_one_line_and_status_2(arguments, message):
     assert message in run_cli(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["seal", "--to", "fleet.xlsx", "--in", "fleet.xlsx", "--out", "sealed.csv"],
+        ["keygen", "--ids", "fleet.xlsx", "--public", "pk.csv", "--secret", "sk.csv"],
+        ["sensor", "--fleet", "fleet.xlsx"],
+    ],
+)
+def test_a_workbook_is_told_from_a_csv(scratch, command):
+    with zipfile.ZipFile("fleet.xlsx", "w") as book:
+        book.writestr("xl/sharedStrings.xml", "<t>id</t><t>public_key</t>")
+    assert "fleet.xlsx: is a spreadsheet's workbook" in run_cli(*command, status=1).stderr
