@@ -58,7 +58,7 @@ def test_the_wheel_holds_the_package_and_nothing_else(wheel):
 
     expected = files("python/tensorkem") | {f"include/{name}" for name in files("include")}
     expected |= {f"digests/{scheme.family}.json" for scheme in tensorkem.schemes()}
-    expected |= {"_native.abi3.so", "libtensorkem.so"}
+    expected |= {"digests/hpke.json", "_native.abi3.so", "libtensorkem.so"}
     assert "-cp311-abi3-" in wheel.name
     names = [name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name]
     assert {name for name in names if not name.endswith("/")} == {
