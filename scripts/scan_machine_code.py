@@ -28,6 +28,7 @@ X86_DIVIDES = {
 # With -Os, gcc divides even by a constant.
 SMALL_GCC_DIVIDES = {
     r"MatrixRows<3>::place": "an entry's place, by the rank",
+    r"MatrixRows<\d>::sample_more": "the public stream's length, by the bytes in a vector",
     r"ntru::(De|En|Sample)|sample_fixed_weight|Ring::lift": "the parameters, and public places",
     r"::read_pair\(": "the length of a packed polynomial, by five",
     r"Ring::(read|write)_digits": "a digit's place, by five",
