@@ -90,8 +90,8 @@ TEST(MlKemRing, TransformsSeveralAsEachAlone) {
     ntt<kQ>(&f_hat[1][i], &f[i]);
     inverse_ntt<kQ>(&g[1][i], &g_hat[i]);
   }
-  EXPECT_EQ(std::memcmp(f_hat[0], f_hat[1], sizeof values), 0);
-  EXPECT_EQ(std::memcmp(g[0], g[1], sizeof values), 0);
+  EXPECT_EQ(load<decltype(values)>(f_hat[0]), load<decltype(values)>(f_hat[1]));
+  EXPECT_EQ(load<decltype(values)>(g[0]), load<decltype(values)>(g[1]));
 }
 
 // FireSaber's extremes, which only a search for a seed could reach. Trials 0 and 1 are at the
