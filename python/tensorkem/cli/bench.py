@@ -18,14 +18,14 @@ from ..bench.workload import (
     default_batch,
     default_memory,
 )
-from ..registry import Scheme
 from . import bench_modes
-from .bench_choices import check_options, obstacle, possible
+from .bench_choices import check_options, hpke_obstacle, obstacle, possible, search_obstacle
 from .common import (
     AsJson,
     duration_text,
     examples,
     find_schemes,
+    means_all,
     print_json,
     print_table,
     rate_text,
@@ -68,14 +68,6 @@ def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
             duration_text(ours.seconds),
             ", ".join(against),
         ]
-
-
-def _without_hpke(scheme: Scheme) -> str:
-    return "" if scheme.has_hpke else f"HPKE is not defined for {scheme.name}"
-
-
-def _without_search(scheme: Scheme) -> str:
-    return "" if scheme.has_seed_search else f"{scheme.name} has no seed search"
 
 
 def _best_device() -> str:
@@ -261,11 +253,11 @@ def bench(
         "--distance": distance,
     }
     check_options([flag for flag, is_given in modes.items() if is_given], given)
-    of_all = [name.lower() for name in names or []] == ["all"]
+    of_all = means_all(names or [])
     if hpke:
-        chosen = possible(chosen, _without_hpke, of_all)
+        chosen = possible(chosen, hpke_obstacle, of_all)
     if search:
-        chosen = possible(chosen, _without_search, of_all)
+        chosen = possible(chosen, search_obstacle, of_all)
 
     if any(modes.values()):
         size, where = batch[0] if batch else None, device[0] if device else "auto"

@@ -50,6 +50,14 @@ def obstacle(work: Workload) -> str:
     return ""
 
 
+def hpke_obstacle(scheme: registry.Scheme) -> str:
+    return "" if scheme.has_hpke else f"HPKE is not defined for {scheme.name}"
+
+
+def search_obstacle(scheme: registry.Scheme) -> str:
+    return "" if scheme.has_seed_search else f"{scheme.name} has no seed search"
+
+
 def possible(asked: Sequence[T], obstacle: Callable[[T], str], of_all_schemes: bool) -> list[T]:
     """A scheme that was named must be able. Of all schemes, the others are left out, aloud."""
     for cause in dict.fromkeys(filter(None, map(obstacle, asked))):

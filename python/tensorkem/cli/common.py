@@ -45,8 +45,12 @@ Device = Annotated[
 ]
 
 
+def means_all(names: Sequence[str]) -> bool:
+    return [name.lower() for name in names] == ["all"]
+
+
 def find_schemes(names: Sequence[str], allow_all: bool = True) -> list[registry.Scheme]:
-    if allow_all and [name.lower() for name in names] == ["all"]:
+    if allow_all and means_all(names):
         return registry.schemes()
     with usage_errors():
         return [registry.scheme(name) for name in names]
