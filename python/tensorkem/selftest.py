@@ -10,6 +10,7 @@ repair that docs/schemes.md describes. HPKE has a digest for each suite, from ou
 import hashlib
 import itertools
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ class SelfTestError(RuntimeError):
     """A device gave a wrong answer."""
 
 
+@cache
 def _digests(family: str) -> Any:
     return json.loads(Path(_native.__file__).parent.joinpath(f"digests/{family}.json").read_bytes())
 
