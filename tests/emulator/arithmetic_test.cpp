@@ -50,8 +50,11 @@ TEST(KernelArithmetic, CompressesAndDecompressesEveryValue) {
   expect_exact_compression<11>();
 }
 
-TEST(KernelArithmetic, ReducesEveryValueModulo3) {
-  for (int x = -(1 << 14); x <= 1 << 15; ++x) ASSERT_EQ(cyclic::modulo_3(x), residue(x, 3)) << x;
+TEST(KernelArithmetic, ReducesEveryValueModulo3And6) {
+  for (int x = -(1 << 14); x <= 1 << 15; ++x) {
+    ASSERT_EQ(cyclic::modulo_3(x), residue(x, 3)) << x;
+    ASSERT_EQ(cyclic::modulo_6(x), residue(x, 6)) << x;
+  }
 }
 
 struct CurveLimbs {

@@ -129,8 +129,10 @@ def test_ntru_checks_padding_weight_and_r(kem, reference, model):
 
 @pytest.mark.schemes("NTRU-*")
 def test_an_ntru_key_without_an_inverse_spoils_no_other(kem, model):
-    coins = random_rows(4, kem.keygen_coin_bytes)
-    coins[[0, 2]] = 0
+    coins = random_rows(5, kem.keygen_coin_bytes)
+    coins[0] = 0
+    coins[2, : model.n - 1] = 0  # f alone.
+    coins[4, model.n - 1 :] = 0  # In HRSS, g alone.
     pk, sk = kem.keygen(coins=coins)
     for row, each in enumerate(coins):
         assert (pk[row].tobytes(), sk[row].tobytes()) == model.keygen(each.tobytes())

@@ -17,6 +17,15 @@ TKEM_DEVICE int modulo_3(int value) {
 
 TKEM_DEVICE int centred_3(int value) { return modulo_3(value + 1) - 1; }
 
+// Takes a value from -2^14 to 2^15; gives 0 to 5.
+TKEM_DEVICE int modulo_6(int value) {
+  const auto positive = static_cast<uint32_t>(value + 6 * 2731);
+  return static_cast<int>(positive - 6 * (positive * 43691 >> 18));
+}
+
+// The number from 0 to 5 that equals one small value modulo 2, and the other modulo 3.
+TKEM_DEVICE int from_residues(int of_2, int of_3) { return modulo_6(3 * of_2 + 4 * of_3); }
+
 // A stream of `Count` fields that starts anywhere. Nothing past its end is read.
 template <int Bits, int Count>
 class Fields {
@@ -160,7 +169,8 @@ class Ring {
 
   // ---- Products modulo x^n - 1 and 2^16, on tensor cores ----
 
-  // a is from 0 to 255, and b fits a signed byte. The product may replace either.
+  // a is from 0 to 255 and b fits a signed byte, or else only the product's low byte is right.
+  // The product may replace either.
   TKEM_DEVICE static void multiply_digits(int16_t* product, const int16_t* a, const int16_t* b,
                                           Operands& operands) {
     limb_product<1>(product, a, b, operands, 0);

@@ -145,11 +145,25 @@ struct DeriveKeysKernel {
   using R = Ring<Set>;
   using Operands = typename R::Operands;
   static constexpr int kThreads = tuning::kNarrow.threads;
-  // Sixteen warps, except for the largest set, which needs more registers than that leaves.
-  static constexpr int kBlocks = R::kN < 800 ? 16 * kWarp / kThreads : 1;
   static constexpr int kN = R::kN;
+  static constexpr uint32_t kHalf = ntru::inverse_modulo(2, kN);
+  static constexpr uint32_t kThird = ntru::inverse_modulo(3, kN);
   ntru::DeriveKeys stage;
   uint32_t count;
+
+  // An exponent p^k, by default p, for p = 2 and 3 at once. Modulo p, raising to it only moves
+  // coefficients: number i comes from number i * step, where the step is 1 / p^k modulo n.
+  struct Power {
+    uint32_t step_2 = kHalf;
+    uint32_t step_3 = kThird;
+
+    TKEM_DEVICE Power operator*(Power other) const {
+      return {step_2 * other.step_2 % kN, step_3 * other.step_3 % kN};
+    }
+    [[nodiscard]] TKEM_DEVICE int coefficient(const int16_t* base, int i) const {
+      return from_residues(base[i * step_2 % kN], base[i * step_3 % kN]);
+    }
+  };
 
   TKEM_DEVICE void operator()() const {
     with_item<Set, 6, kThreads>(count, [&](uint32_t item, auto& room, auto& operands) {
@@ -168,19 +182,24 @@ struct DeriveKeysKernel {
     }
     R::set(g, [&](int i) { return 3 * (R::kHrss ? t[i == 0 ? kN - 1 : i - 1] - t[i] : t[i]); });
 
+    // v = 1 / (f g) modulo 2, and 1 / f modulo 3.
+    R::multiply_small(fg, f, g, operands);
+    R::set(t, [&](int i) { return from_residues(fg[i] & 1, f[i]); });
+    invert(v, t, u, operands);
     R::pack_ternary(secret, [&](int i) { return f[i]; });
-    invert<3>(v, f, t, u, operands);
     R::pack_ternary(secret + R::kTernaryBytes, [&](int i) { return v[i]; });
 
-    // v = 1 / (f g). Each of Newton's steps doubles the number of right bits.
-    R::multiply_small(fg, f, g, operands);
-    invert<2>(v, fg, t, u, operands);
+    // v = 1 / (f g) modulo q. Newton's steps double the right bits, so three need only bytes.
+    R::set(v, [&](int i) { return v[i] & 1; });
 #pragma unroll 1
-    for (int step = 0; step < 4; ++step) {
-      R::multiply(t, fg, v, operands);
-      R::multiply(u, t, v, operands);
-      R::set(v, [&](int i) { return 2 * v[i] - u[i]; });
+    for (int step = 0; step < 3; ++step) {
+      R::multiply_digits(t, fg, v, operands);
+      R::multiply_digits(t, t, v, operands);
+      R::set(v, [&](int i) { return static_cast<int8_t>(2 * v[i] - t[i]); });
     }
+    R::multiply_small(t, fg, v, operands);
+    R::multiply_small(t, t, v, operands);
+    R::set(v, [&](int i) { return 2 * v[i] - t[i]; });
 
     R::multiply_small(t, v, g, operands);
     R::multiply_small(t, t, g, operands);
@@ -198,33 +217,29 @@ struct DeriveKeysKernel {
     R::set(a, [&](int i) { return i % 2 == 0 ? sign * a[i] : a[i]; });
   }
 
-  // b = 1 / a modulo (P, Phi), by Itoh and Tsujii's chain, which is the same for every a. Raising
-  // to a power of P only moves coefficients. The last two polynomials are room to work in.
-  template <int P>
-  TKEM_DEVICE static void invert(int16_t* b, const int16_t* a, int16_t* digits, int16_t* moved,
-                                 Operands& operands) {
-    constexpr uint32_t kOneStep = ntru::inverse_modulo(P, kN);
-    const auto reduce = [](int value) { return P == 2 ? value & 1 : modulo_3(value); };
-    const auto times_power = [&](const int16_t* factor,
-                                 uint32_t step) {  // b = factor * b^(1 / step)
-      R::set(moved, [&](int i) { return b[i * step % kN]; });
+  // b = 1 / a modulo (6, Phi), for a from 0 to 5: one chain of products gives the inverses modulo 2
+  // and 3. It is Itoh and Tsujii's, and the same for every a. `moved` is room to work in.
+  TKEM_DEVICE static void invert(int16_t* b, const int16_t* a, int16_t* moved, Operands& operands) {
+    static_assert(kN * 5 * 5 <= INT16_MAX);
+    const auto times_power = [&](const int16_t* factor, Power power) {  // b = factor * b^power
+      R::set(moved, [&](int i) { return power.coefficient(b, i); });
       R::multiply_digits(b, factor, moved, operands);
-      R::set(b, [&](int i) { return reduce(b[i]); });
+      R::set(b, [&](int i) { return modulo_6(b[i]); });
     };
-    R::set(digits, [&](int i) { return b[i] = static_cast<int16_t>(reduce(a[i])); });
-    uint32_t step = kOneStep;  // 1 / P^k, while b is a^(1 + P + ... + P^(k - 1)).
+    R::set(b, [&](int i) { return a[i]; });
+    Power power;  // p^k, while b is a^(1 + p + ... + p^(k - 1)).
 #pragma unroll 1
     for (int bit = static_cast<int>(std::bit_width(unsigned{kN - 2})) - 2; bit >= 0; --bit) {
-      times_power(b, step);
-      step = step * step % kN;
+      times_power(b, power);
+      power = power * power;
       if (((kN - 2) >> bit & 1) == 0) continue;
-      times_power(digits, kOneStep);
-      step = step * kOneStep % kN;
+      times_power(a, Power{});
+      power = power * Power{};
     }
-    times_power(digits, kOneStep);  // Now `moved` is the inverse times b, a constant: 1, -1 or 0.
+    times_power(a, Power{});  // Now `moved` is the inverse times b, a constant: 1, -1 or 0.
     const int norm = b[0] - b[kN - 1];
     __syncwarp();
-    R::set(b, [&](int i) { return reduce((moved[i] - moved[kN - 1]) * norm); });
+    R::set(b, [&](int i) { return modulo_6((moved[i] - moved[kN - 1]) * norm); });
   }
 };
 
