@@ -41,7 +41,14 @@ def check_context(info: bytes, aad: bytes, psk: bytes, psk_id: bytes) -> None:
         raise ValueError(f"psk: expected at least {MIN_PSK_BYTES} bytes, got {len(psk)}")
 
 
+def hpke_obstacle(scheme: Scheme) -> str:
+    """Why a scheme cannot be a suite's KEM; empty if it can."""
+    if scheme.has_hpke:
+        return ""
+    return f"HPKE is not defined for {scheme.name}; use {', '.join(KEMS)}"
+
+
 def require_kem(scheme: Scheme) -> Scheme:
-    if not scheme.has_hpke:
-        raise ValueError(f"HPKE is not defined for {scheme.name}; use {', '.join(KEMS)}")
+    if cause := hpke_obstacle(scheme):
+        raise ValueError(cause)
     return scheme

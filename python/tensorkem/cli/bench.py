@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from .. import ResearchSchemeWarning, machine_info
+from .._suites import hpke_obstacle
 from ..bench.workload import (
     Keys,
     Memory,
@@ -19,7 +20,7 @@ from ..bench.workload import (
     default_memory,
 )
 from . import bench_modes
-from .bench_choices import check_options, hpke_obstacle, obstacle, possible, search_obstacle
+from .bench_choices import check_options, obstacle, possible, search_obstacle
 from .common import (
     AsJson,
     duration_text,
@@ -120,8 +121,13 @@ def bench(
         ),
     ] = None,
     table_rows: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Keys in the table, or ids in the service.")
-    ] = 100_000,
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Keys in the table, or ids with --service --hpke; by default 100,000.",
+        ),
+    ] = None,
     queue: Annotated[
         bool, typer.Option(help="Queue calls on device memory, or wait for each.")
     ] = True,
@@ -241,6 +247,7 @@ def bench(
         "--op": operation,
         "--keys": keys,
         "--memory": memory,
+        "--table-rows": table_rows,
         "--no-queue": not queue,
         "--threads": threads,
         "--seconds": duration,
@@ -253,6 +260,9 @@ def bench(
         "--distance": distance,
     }
     check_options([flag for flag, is_given in modes.items() if is_given], given)
+    if table_rows and not service and Keys.TABLE not in (keys or []):
+        raise typer.BadParameter("--table-rows needs --keys table")
+    table_rows = table_rows or Workload.table_rows
     of_all = means_all(names or [])
     if hpke:
         chosen = possible(chosen, hpke_obstacle, of_all)

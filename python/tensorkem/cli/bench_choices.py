@@ -14,14 +14,14 @@ T = TypeVar("T")
 # The options that each mode takes. It takes several values of those with a star.
 _TAKEN = {
     "--report": "NAME* --device* --batch --threads --seconds",
-    "--service --hpke": "NAME --device --batch --seconds --workers",
+    "--service --hpke": "NAME --device --batch --seconds --workers --table-rows",
     "--service": "NAME --device --batch --seconds --workers --overload",
     "--hpke": "NAME* --device* --batch --threads --seconds",
     "--search": "NAME* --device* --batch* --threads --seconds --distance*",
     "--refresh": "NAME --device --broker",
     "--products": "--device* --batch* --threads --seconds --keys* --method* --n*",
     "": "NAME* --device* --batch* --threads --seconds --keys* --method* --op* --memory* --peer* "
-    "--no-queue",
+    "--table-rows --no-queue",
 }
 
 
@@ -48,10 +48,6 @@ def obstacle(work: Workload) -> str:
     if work.keys in (Keys.ONE, Keys.UNPREPARED) and 0 < scheme.key_uses < work.batch:
         return f"one {scheme.name} key may serve at most {scheme.key_uses} items"
     return ""
-
-
-def hpke_obstacle(scheme: registry.Scheme) -> str:
-    return "" if scheme.has_hpke else f"HPKE is not defined for {scheme.name}"
 
 
 def search_obstacle(scheme: registry.Scheme) -> str:

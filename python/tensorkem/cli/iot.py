@@ -220,8 +220,11 @@ def sensor(
         ),
     ] = None,
     every: Annotated[
-        float, typer.Option(metavar="S", min=0, help="Seconds between simulated readings.")
-    ] = 10,
+        float | None,
+        typer.Option(
+            metavar="S", min=0, help="With --count: seconds between readings; by default 10."
+        ),
+    ] = None,
     readings: Annotated[
         int | None,
         typer.Option(
@@ -232,8 +235,9 @@ def sensor(
     ] = None,
 ) -> None:
     """Send the lines of standard input to the gateway, encrypted; or simulate a fleet."""
-    if readings and not count:
-        raise typer.BadParameter("--readings is for a simulated fleet, and needs --count")
+    for option, value in ("--every", every), ("--readings", readings):
+        if value is not None and not count:
+            raise typer.BadParameter(f"{option} is for a simulated fleet, and needs --count")
     fleet, retired = _load(file, retired_file)
     if count > len(fleet.sensors) if count else len(fleet.sensors) != 1:
         raise typer.BadParameter(
@@ -244,6 +248,6 @@ def sensor(
         from ..iot.programs import run_sensor, run_simulation
 
         if count:
-            run_simulation(connection, retired, every, readings)
+            run_simulation(connection, retired, 10 if every is None else every, readings)
         else:
             run_sensor(connection, retired)

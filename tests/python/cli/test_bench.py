@@ -137,6 +137,8 @@ def test_a_batch_of_searches_is_so_many_at_once():
         ("--service --hpke --overload", "--service --hpke takes no --overload"),
         ("--search --products", "--search and --products do not go together"),
         ("--workers 2", "--workers needs --service"),
+        ("--table-rows 9", "--table-rows needs --keys table"),
+        ("--service --table-rows 9", "--service takes no --table-rows"),
         ("--n 64", "--n needs --products"),
         ("--search X-Wing", "X-Wing has no seed search"),
         ("--hpke ML-KEM-768 Saber", "HPKE is not defined for Saber"),

@@ -251,6 +251,7 @@ def test_a_sighup_while_the_fleet_is_loaded_is_applied_afterwards(broker):
         ("", ["--broker-ca", "fleet.csv"], 1, "--broker-ca fleet.csv: expected certificates"),
         ("me:hunter2@", [], 2, "the password goes in TENSORKEM_MQTT_PASSWORD"),
         ("", ["--readings", 1], 2, "needs --count"),
+        ("", ["--every", 1], 2, "--every is for a simulated fleet"),
     ],
 )
 def test_an_option_that_cannot_work_is_named(broker, user, options, status, cause):
