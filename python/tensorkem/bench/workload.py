@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from ..registry import Scheme
 
+TABLE_ROWS = 100_000
+
 
 class Operation(StrEnum):
     KEYGEN = "keygen"
@@ -35,7 +37,7 @@ class Workload(NamedTuple):
     batch: int
     memory: Memory
     keys: Keys = Keys.DISTINCT
-    table_rows: int = 100_000
+    table_rows: int = TABLE_ROWS
     threads: int | None = None
     queued: bool = True
     """In device memory: whether calls are queued back to back, or each is waited for."""

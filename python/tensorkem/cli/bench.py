@@ -11,6 +11,7 @@ import typer
 from .. import ResearchSchemeWarning, machine_info
 from .._suites import hpke_obstacle
 from ..bench.workload import (
+    TABLE_ROWS,
     Keys,
     Memory,
     Operation,
@@ -125,7 +126,7 @@ def bench(
         typer.Option(
             metavar="N",
             min=1,
-            help="Keys in the table, or ids with --service --hpke; by default 100,000.",
+            help=f"Keys in the table, or ids with --service --hpke; by default {TABLE_ROWS:,}.",
         ),
     ] = None,
     queue: Annotated[
@@ -262,7 +263,7 @@ def bench(
     check_options([flag for flag, is_given in modes.items() if is_given], given)
     if table_rows and not service and Keys.TABLE not in (keys or []):
         raise typer.BadParameter("--table-rows needs --keys table")
-    table_rows = table_rows or Workload.table_rows
+    table_rows = table_rows or TABLE_ROWS
     of_all = means_all(names or [])
     if hpke:
         chosen = possible(chosen, hpke_obstacle, of_all)

@@ -47,6 +47,12 @@ def test_every_combination_is_timed():
     assert {r["implementation"] for r in results} == {"tensorkem", "cryptography"}
 
 
+def test_a_table_has_the_documented_size_by_default():
+    options = "--device", "cpu", "--keys", "table", "--op", "encaps", "--batch", 4, *QUICK
+    results = json.loads(run_cli("bench", "ML-KEM-512", *options).stdout)["results"]
+    assert results[0]["table_rows"] == 100_000
+
+
 @pytest.mark.parametrize("batch", [1, 40])
 @pytest.mark.parametrize("keys", [Keys.ONE, Keys.TABLE])
 def test_a_rate_is_that_of_the_work_done(pace, keys, batch):
