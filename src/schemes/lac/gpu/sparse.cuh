@@ -79,30 +79,45 @@ struct alignas(16) Shuffle {
   }
 };
 
-// Calls `take(place, coefficient)` for each of N places, dealt to the lanes four at a time.
+// 1 in each byte that equals `value`, and 0 in the others. All are below 128.
+TKEM_DEVICE uint32_t bytes_equal_to(uint32_t value, uint32_t bytes) {
+  return (0x80808080 - (bytes ^ value * 0x01010101)) >> 7 & 0x01010101;
+}
+
+// Calls `take(place, coefficient)` for each of N places, dealt to the lanes two at a time. The
+// places make tiles of 16 rows by 8 columns. A position's mark is the product of a unit vector for
+// its row and one for its tile and column, so tensor cores can add up the marks.
 template <int N, int Weight, class Take>
 TKEM_DEVICE void write_out(const uint8_t* positions, const Take& take) {
-  constexpr int kWords = N / 4 / kWarp;
-  uint32_t counts[2][kWords] = {};  // Of the +1s and of the -1s, a byte for each place.
+  static_assert(Weight / 2 % hankel::kStep == 0);
+  constexpr int kTiles = N / hankel::kTile;
+  const int g = lane_id() / 4;
+  int counts[kTiles][4] = {};
 #pragma unroll 2
-  for (int t = 0; t < Weight / 2; ++t) {
+  for (int first = 0; first < Weight; first += hankel::kStep) {
+    const uint4 own = reinterpret_cast<const uint4*>(positions)[first / 8 + lane_id() % 4];
+    Octet rows{own.x, own.y, own.z, own.w};
+    Octet columns;
 #pragma unroll
-    for (int sign = 0; sign < 2; ++sign) {
-      const uint32_t place = reinterpret_cast<const uint16_t*>(positions)[sign * Weight / 2 + t];
-      const uint32_t is_own = opaque((((place / 4 ^ lane_id()) % kWarp) - 1) >> 31);
-      const uint32_t one = is_own << 8 * (place % 4);
-      const uint32_t word = opaque(1U << place / 4 / kWarp % kWords);
+    for (int i = 0; i < 4; ++i) {
+      columns[i] = (rows[i] & in_both_halves(7)) | (rows[i] >> 4 & in_both_halves(8 * kTiles - 8));
+      rows[i] = rows[i] >> 3 & in_both_halves(15);
+    }
+    const uint2 row = hankel::limb_of(rows, 0);
+    const uint2 column = hankel::limb_of(columns, 0);
+    const uint32_t sign = first < Weight / 2 ? 1 : 0xFF;
+    const uint32_t marks[] = {sign * bytes_equal_to(g, row.x), sign * bytes_equal_to(g + 8, row.x),
+                              sign * bytes_equal_to(g, row.y), sign * bytes_equal_to(g + 8, row.y)};
 #pragma unroll
-      for (int w = 0; w < kWords; ++w) counts[sign][w] += one * (word >> w & 1);
+    for (int tile = 0; tile < kTiles; ++tile) {
+      mma_16x8x32<int8_t, uint8_t>(
+          counts[tile], marks,
+          {bytes_equal_to(8 * tile + g, column.x), bytes_equal_to(8 * tile + g, column.y)});
     }
   }
 #pragma unroll
-  for (int i = 0; i < 4 * kWords; ++i) {
-    const auto count = [&](int sign) {
-      return static_cast<int>(counts[sign][i / 4] >> 8 * (i % 4) & 0xFF);
-    };
-    take(4 * (i / 4 * kWarp + lane_id()) + i % 4, count(0) - count(1));
-  }
+  for (int i = 0; i < 4 * kTiles; ++i)
+    take(2 * (i / 2 * kWarp + lane_id()) + i % 2, counts[i / 4][i % 4]);
 }
 
 // From [0, 2^24).
