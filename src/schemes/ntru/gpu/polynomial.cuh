@@ -182,7 +182,7 @@ class Ring {
     limb_product<2>(product, a, b, operands, 0);
   }
 
-  // The product is neither of the factors.
+  // b is not negative. The product is neither of the factors.
   TKEM_DEVICE static void multiply(int16_t* product, const int16_t* a, const int16_t* b,
                                    Operands& operands) {
     limb_product<2>(product, a, b, operands, 0);
@@ -216,17 +216,25 @@ class Ring {
   }
 
  private:
+  // The low or the high signed byte of each coefficient, between zeros. A lane moves four at once.
+  TKEM_DEVICE static void set_vector(Operands& operands, const int16_t* b, int limb) {
+    for_each<sizeof operands.vector / 4>([&](int x) {
+      const int i = x - hankel::kMargin / 4;
+      const uint2 four = i >= 0 && i <= kN / 4 ? reinterpret_cast<const uint2*>(b)[i] : uint2{};
+      const uint32_t carry = in_both_halves(128 * limb);
+      const uint32_t bytes = __byte_perm(four.x + carry, four.y + carry, 0x6420 + 0x1111 * limb);
+      reinterpret_cast<uint32_t*>(operands.vector)[x] =
+          i == kN / 4 ? bytes & low_bits(8 * (kN % 4)) : bytes;
+    });
+  }
+
   // Multiplies `Limbs` limbs of a by b's low signed byte, and sets the product; or by its high
   // byte, and adds to it. The Hankel row is a, reversed, twice; it gives the product reversed.
   template <int Limbs>
   static TKEM_DEVICE_CALL void limb_product(int16_t* product, const int16_t* a, const int16_t* b,
                                             Operands& operands, int b_limb) {
     assume_shared(product, a, b, &operands);
-    for_each<sizeof operands.vector>([&](int x) {
-      const int i = x - hankel::kMargin;
-      operands.vector[x] =
-          i >= 0 && i < kN ? static_cast<uint8_t>((b[i] + 128 * b_limb) >> 8 * b_limb) : 0;
-    });
+    set_vector(operands, b, b_limb);
     for_each<kN>([&](int i) {
       const int value = a[i];
 #pragma unroll
