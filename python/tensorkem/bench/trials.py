@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .. import KEM, DeviceArray, pinned_empty
 from ..hazmat import PKE
 from .timing import Trial
-from .workload import Keys, Memory, Operation, Workload
+from .workload import KEM_OPERATIONS, Keys, Memory, Operation, Workload
 
 _REFERENCE = "cpu:baseline"
 _EDGE_ROWS = 8
@@ -134,7 +134,7 @@ class _Builder:
 
 def own_trial(work: Workload) -> Trial:
     builder = _Builder(work)
-    is_kem = work.operation in (Operation.KEYGEN, Operation.ENCAPS, Operation.DECAPS)
+    is_kem = work.operation in KEM_OPERATIONS
     call, check = builder.kem_steps() if is_kem else builder.pke_steps()
     if not isinstance(builder.status, DeviceArray):
         return Trial(work, "tensorkem", call, check)

@@ -17,6 +17,9 @@ class Operation(StrEnum):
     DECRYPT = "decrypt"
 
 
+KEM_OPERATIONS = Operation.KEYGEN, Operation.ENCAPS, Operation.DECAPS
+
+
 class Memory(StrEnum):
     DEVICE = "device"
     PINNED = "pinned"
@@ -51,6 +54,10 @@ class Workload(NamedTuple):
         if self.operation in (Operation.ENCRYPT, Operation.DECRYPT):
             return self.keys in (Keys.DISTINCT, Keys.ONE)
         return self.keys == Keys.DISTINCT
+
+    @property
+    def has_peers(self) -> bool:
+        return self.keys == Keys.DISTINCT and self.operation in KEM_OPERATIONS
 
 
 class Result(NamedTuple):

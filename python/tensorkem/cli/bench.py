@@ -11,6 +11,7 @@ import typer
 from .. import ResearchSchemeWarning, machine_info
 from .._suites import hpke_obstacle
 from ..bench.workload import (
+    KEM_OPERATIONS,
     TABLE_ROWS,
     Keys,
     Memory,
@@ -21,7 +22,7 @@ from ..bench.workload import (
     default_memory,
 )
 from . import bench_modes
-from .bench_choices import check_options, obstacle, possible, search_obstacle
+from .bench_choices import check_options, possible, possible_workloads, search_obstacle
 from .common import (
     AsJson,
     duration_text,
@@ -55,7 +56,7 @@ def _comparison(peer: Result, on_cpu: bool) -> str:
     assert peer.our_lead is not None
     lead, theirs = f"{peer.our_lead:.2f}x {peer.implementation}", rate_text(peer.per_second)
     ours = rate_text(peer.our_lead * peer.per_second)
-    return f"{lead} (one thread each: {ours} to {theirs})" if on_cpu else f"{lead} ({theirs})"
+    return f"{lead} ({theirs}; our one thread {ours})" if on_cpu else f"{lead} ({theirs})"
 
 
 def _rows(groups: Sequence[Sequence[Result]]) -> Iterator[list[object]]:
@@ -148,7 +149,10 @@ def bench(
     ] = None,
     peer: Annotated[
         list[str] | None,
-        typer.Option(metavar="LIB.so[:PREFIX]", help="A library with crypto_kem_* functions."),
+        typer.Option(
+            metavar="LIB.so[:PREFIX]",
+            help="A library with keypair, enc and dec after a prefix; by default crypto_kem_.",
+        ),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -215,9 +219,9 @@ def bench(
 ) -> None:
     """Time batches through the Python API, and check their results.
 
-    Options that take a choice or a size may be repeated, and every combination is timed. Figures
-    are medians by the wall clock. A peer runs on one thread, and on the CPU is compared with
-    one of ours.
+    --device, --batch, --op, --keys, --memory and --method may be repeated, and every combination
+    is timed. Figures are medians by the wall clock. A peer runs on one thread, and on the CPU is
+    compared with one of ours.
     """
     from .. import KEM
     from ..bench.run import measure
@@ -304,14 +308,12 @@ def bench(
             memory or [default_memory(where)],
             keys or [Keys.DISTINCT],
             batch or [default_batch(scheme, where)],
-            operation or [Operation.KEYGEN, Operation.ENCAPS, Operation.DECAPS],
+            operation or KEM_OPERATIONS,
             method or ["auto"],
         )
     ]
-    workloads = possible([work for work in workloads if work.exists], obstacle, of_all)
+    workloads = possible_workloads(workloads, of_all, bool(peers))
     groups = [measure(work, seconds, peers) for work in workloads]
-    if not groups:
-        raise typer.BadParameter("those operations take no prepared keys")
     if as_json:
         results = [result.as_json() for group in groups for result in group]
         print_json({"machine": machine_json(), "results": results})

@@ -7,7 +7,7 @@ from typing import TypeVar
 import typer
 
 from .. import registry
-from ..bench.workload import Keys, Operation, Workload
+from ..bench.workload import KEM_OPERATIONS, Keys, Workload
 
 T = TypeVar("T")
 
@@ -40,24 +40,36 @@ def check_options(flags: Sequence[str], given: Mapping[str, object]) -> None:
             raise typer.BadParameter(f"{mode} takes only one {option}")
 
 
-def obstacle(work: Workload) -> str:
+def _obstacle(work: Workload) -> str:
     """Why its scheme cannot do a workload; empty if it can."""
     scheme = registry.scheme(work.scheme)
-    if work.operation not in (Operation.KEYGEN, Operation.ENCAPS, Operation.DECAPS):
+    if work.operation not in KEM_OPERATIONS:
         return "" if scheme.has_encryption_layer else f"{scheme.name} has no encryption layer"
     if work.keys in (Keys.ONE, Keys.UNPREPARED) and 0 < scheme.key_uses < work.batch:
         return f"one {scheme.name} key may serve at most {scheme.key_uses} items"
     return ""
 
 
+def _keys_obstacle(work: Workload) -> str:
+    return "" if work.exists else f"{work.operation} takes no --keys {work.keys}"
+
+
 def search_obstacle(scheme: registry.Scheme) -> str:
     return "" if scheme.has_seed_search else f"{scheme.name} has no seed search"
 
 
-def possible(asked: Sequence[T], obstacle: Callable[[T], str], of_all_schemes: bool) -> list[T]:
-    """A scheme that was named must be able. Of all schemes, the others are left out, aloud."""
+def possible(asked: Sequence[T], obstacle: Callable[[T], str], may_leave_out: bool) -> list[T]:
+    """Those without an obstacle. The others are refused, or left out aloud."""
     for cause in dict.fromkeys(filter(None, map(obstacle, asked))):
-        if not of_all_schemes:
+        if not may_leave_out:
             raise typer.BadParameter(cause)
         print(f"left out: {cause}", file=sys.stderr)
     return [each for each in asked if not obstacle(each)]
+
+
+def possible_workloads(asked: Sequence[Workload], of_all: bool, with_peer: bool) -> list[Workload]:
+    """A scheme that was named must be able, and a peer must have something to do."""
+    if with_peer and not any(work.has_peers for work in asked):
+        raise typer.BadParameter("--peer needs distinct keys, and keygen, encaps or decaps")
+    able = possible(asked, _obstacle, of_all)
+    return possible(able, _keys_obstacle, any(work.exists for work in able))

@@ -212,8 +212,8 @@ def refresh(scheme: Scheme, device: str, sensors: int, as_json: bool) -> None:
     f = measure(scheme.name, device, sensors)
     row = [
         *f[:3],
-        f"{f.seconds:.1f} s",
-        f"{f.kem_seconds:.1f} s",
+        duration_text(f.seconds),
+        duration_text(f.kem_seconds),
         f"{f.peak_bytes / 2**30:.2f} GiB",
     ]
     _show([f], as_json, ["scheme", "device", ">KEY messages", ">time", ">KEM", ">memory"], [row])
@@ -224,6 +224,6 @@ def refresh_through(broker: str, scheme: Scheme, device: str, sensors: int, as_j
         from ..harness.refresh_broker import measure
     with usage_errors():
         figures = [measure(scheme.name, device, sensors, mode, broker) for mode in (1, 2)]
-    rows = ([*f[:4], f"{f.seconds:.1f} s", f"{f.gateway_seconds:.1f} s"] for f in figures)
+    rows = ([*f[:4], duration_text(f.seconds), duration_text(f.gateway_seconds)] for f in figures)
     headings = ["scheme", "device", ">sensors", ">mode", ">time", ">gateway's CPU"]
     _show(figures, as_json, headings, rows)

@@ -46,10 +46,10 @@ class SharedLibrary:
         self._bound(Operation.KEYGEN, pk, sk)()
         if pk[kem.public_key_bytes :].any() or sk[kem.secret_key_bytes :].any():
             raise WrongResultError(f"{self.name} is not {kem.name}: its keys are larger")
+        if not pk[kem.public_key_bytes - 16 :].any():
+            raise WrongResultError(f"{self.name} is not {kem.name}: it gives no key of that size")
 
-    def trial(self, work: Workload) -> Trial | None:
-        if work.operation not in _SUFFIXES:
-            return None
+    def trial(self, work: Workload) -> Trial:
         kem = KEM(work.scheme, "cpu")
         self._require_scheme(kem)
         work = _on_one_core(work)._replace(batch=min(work.batch, 4096))
@@ -80,7 +80,7 @@ def cryptography_trial(work: Workload) -> Trial | None:
     except ImportError:
         return None
     private_key = getattr(mlkem, work.scheme.replace("-", "") + "PrivateKey", None)
-    if private_key is None or work.operation not in _SUFFIXES:
+    if private_key is None:
         return None
     work = _on_one_core(work)._replace(batch=min(work.batch, _MOST_PYTHON_ITEMS))
     try:

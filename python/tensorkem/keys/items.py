@@ -123,8 +123,9 @@ def recognise(size: int, scheme: Scheme | None, kind: Kind | None, *, joined: bo
         return several[0]
     if several:
         option = "--kind" if scheme else "--scheme"
+        ask = "say which" if len(several) > 1 else "confirm that"
         raise KeyFileError(
-            f"{size} bytes could be several items of {_listed(several)}: say which with {option}"
+            f"{size} bytes could be several items of {_listed(several)}: {ask} with {option}"
         )
     if not scheme:
         raise KeyFileError(f"no scheme has a {wanted} of {size} bytes: is the file truncated?")

@@ -45,6 +45,7 @@ def test_every_combination_is_timed():
     ours = [result for result in results if result["implementation"] == "tensorkem"]
     assert len({(r["operation"], r["keys"], r["batch"]) for r in ours}) == len(ours) == 10
     assert {r["implementation"] for r in results} == {"tensorkem", "cryptography"}
+    assert done.stderr == "left out: keygen takes no --keys table\n"
 
 
 def test_a_table_has_the_documented_size_by_default():
@@ -104,13 +105,18 @@ def test_a_method_is_timed_in_a_scheme_that_has_the_choice():
 
 
 def test_a_peer_is_loaded_and_checked(tmp_path):
-    source = "int my_keypair() { return 0; } int my_enc() { return 0; } int my_dec() { return 0; }"
+    source = """int my_keypair(char *pk) { pk[1183] = 1; return 0; }
+        int my_enc() { return 0; } int my_dec() { return 0; }"""
     library = tmp_path / "idle.so"
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(compiler, input=source, text=True, check=True)
     options = ["bench", "--device", "cpu", "--batch", 4, *QUICK, "--peer"]
     assert "crypto_kem_keypair" in run_cli(*options, library, status=2).stderr
-    assert "idle.so gave a wrong result" in run_cli(*options, f"{library}:my_", status=1).stderr
+    options.append(f"{library}:my_")
+    assert "idle.so gave a wrong result" in run_cli(*options, status=1).stderr
+    for other in "ML-KEM-512", "ML-KEM-1024":
+        assert f"idle.so is not {other}" in run_cli(*options, other, status=1).stderr
+    assert "--peer needs distinct keys" in run_cli(*options, "--keys", "one", status=2).stderr
 
 
 def test_a_search_is_timed_on_one_thread_and_on_all():
@@ -145,6 +151,7 @@ def test_a_batch_of_searches_is_so_many_at_once():
         ("--workers 2", "--workers needs --service"),
         ("--table-rows 9", "--table-rows needs --keys table"),
         ("--service --table-rows 9", "--service takes no --table-rows"),
+        ("--keys unprepared --op encrypt", "encrypt takes no --keys unprepared"),
         ("--n 64", "--n needs --products"),
         ("--search X-Wing", "X-Wing has no seed search"),
         ("--hpke ML-KEM-768 Saber", "HPKE is not defined for Saber"),
