@@ -8,8 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 LONGEST_ROW = 40 << 20
 """In characters: room for a message of 16 MiB in hex."""
 
-WORKBOOK = "is a spreadsheet's workbook: save it as CSV"
-
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value. Whole
 # numbers of up to 11 digits come back as they were.
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -72,9 +70,3 @@ def text_cells(texts: Sequence[str]) -> Iterable[str]:
 def text_of(cell: str) -> str:
     """Takes off the apostrophe of `text_cell`, and no other."""
     return cell[1:] if cell.startswith("'") and _NOT_TEXT.match(cell) else cell
-
-
-def is_workbook(name: str, head: bytes) -> bool:
-    """Whether a file is in a spreadsheet's own format."""
-    is_container = head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    return is_container and name.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"))

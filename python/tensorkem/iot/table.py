@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _csv, _text
+from .. import _containers, _csv, _text
 
 COLUMNS = ("gateway", "sensor", "mode", "scheme", "psk", "previous_psk")
 TITLE = re.compile(r"# tensorkem fleet (\d+)")
@@ -40,8 +40,8 @@ class Table:
     def lines(self) -> Iterator[Line]:
         self.header, number = [], 0
         with self._path.open("rb") as file:
-            if _csv.is_workbook(self._path.name, file.peek()):
-                raise ValueError(f"{self._path}: {_csv.WORKBOOK}")
+            if cause := _containers.obstacle(self._path.name, file.peek()):
+                raise ValueError(f"{self._path}: {cause}")
             try:
                 text = _text.reader(file, file.peek())
                 self.encoding = text.encoding

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numpy.lib import format as npy
 
-from .. import _csv, _text
+from .. import _containers, _text
 from ..files import Name, descriptor_named
 from . import der, pem
 from .items import NOUNS, KeyFileError, Shape, is_ml_kem
@@ -14,7 +14,6 @@ from .items import NOUNS, KeyFileError, Shape, is_ml_kem
 WRITTEN = ("pem", "der", "npy", "hex", "b64", "bin")
 READ = (*WRITTEN, "jwk")
 
-_ARCHIVES = (".gz", ".zip", ".npz")
 _PEM_EXTENSIONS = ("pub", "priv", "key")  # Of outputs only: other programs put anything in these.
 _JWK = re.compile(r'\s*\{.*"kty"', re.DOTALL)
 _DIGITS = re.compile(r"[A-Za-z0-9+/]{32}")  # Raw bytes have such a run once in 2^64 places.
@@ -31,10 +30,8 @@ def of_input(name: str, head: bytes) -> str:
     """
     if head.startswith(npy.MAGIC_PREFIX):
         return "npy"
-    if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) and name.lower().endswith(_ARCHIVES):
-        raise KeyFileError("is compressed: unpack it first")
-    if _csv.is_workbook(name, head):
-        raise KeyFileError(_csv.WORKBOOK)
+    if cause := _containers.obstacle(name, head):
+        raise KeyFileError(cause)
     if der.looks_like_der(head):
         return "der"
     text = _text.preview(head)

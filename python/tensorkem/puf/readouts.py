@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _text
+from .. import _containers, _text
 from .listings import Found, TruncatedError, intel_hex_reads, is_intel_hex, text_reads
 from .reads import Bits, ReadoutError, Reads
 
@@ -77,7 +77,7 @@ def _format_of(path: Path, data: bytes) -> str:
         return "npy"
     if data[:3] in (b"\x80\x04\x95", b"\x80\x05\x95"):
         return "pickle"
-    if data.startswith((b"PK\x03\x04", b"\x1f\x8b\x08")):
+    if data.startswith(_containers.SIGNATURES):
         raise ReadoutError("an archive or a spreadsheet: unpack it, or save it as CSV")
     return (
         "text"

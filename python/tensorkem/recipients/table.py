@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from .. import _csv, _text
+from .. import _containers, _csv, _text
 from ..keys.items import PasswordError
 from ..keys.source import KEY_AS_TEXT, Input
 from .blocks import Lines, columns_of
@@ -64,8 +64,8 @@ class Table:
 
     def __init__(self, source: Input, column: str) -> None:
         self._name, self._column = source.name, column
-        if _csv.is_workbook(source.name, source.head):
-            raise self._failure(_csv.WORKBOOK)
+        if cause := _containers.obstacle(source.name, source.head):
+            raise self._failure(cause)
         self._lines = Lines(_text.reader(io.BufferedReader(source), source.head))
         self._names: list[str] = []
         self._seen = SeenIds()

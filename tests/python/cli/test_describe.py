@@ -1,4 +1,5 @@
 import json
+import lzma
 import os
 import zipfile
 
@@ -60,12 +61,15 @@ def test_wrong_usage_is_one_line_and_status_2(arguments, message):
 @pytest.mark.parametrize(
     "command",
     [
-        ["seal", "--to", "fleet.xlsx", "--in", "fleet.xlsx", "--out", "sealed.csv"],
-        ["keygen", "--ids", "fleet.xlsx", "--public", "pk.csv", "--secret", "sk.csv"],
-        ["sensor", "--fleet", "fleet.xlsx"],
+        "seal --to {0} --in {0} --out sealed.csv",
+        "keygen --ids {0} --public pk.csv --secret sk.csv",
+        "sensor --fleet {0}",
     ],
 )
-def test_a_workbook_is_told_from_a_csv(scratch, command):
+def test_a_workbook_or_an_archive_is_told_from_a_csv(scratch, command):
     with zipfile.ZipFile("fleet.xlsx", "w") as book:
         book.writestr("xl/sharedStrings.xml", "<t>id</t><t>public_key</t>")
-    assert "fleet.xlsx: is a spreadsheet's workbook" in run_cli(*command, status=1).stderr
+    with lzma.open("fleet.csv.xz", "wt") as packed:
+        packed.write("id,public_key\n")
+    for name, cause in ("fleet.xlsx", "a spreadsheet's workbook"), ("fleet.csv.xz", "compressed"):
+        assert f"{name}: is {cause}" in run_cli(*command.format(name).split(), status=1).stderr

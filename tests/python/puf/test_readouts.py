@@ -1,4 +1,7 @@
+import bz2
+import gzip
 import io
+import lzma
 import pickle
 import random
 import warnings
@@ -260,6 +263,20 @@ def test_the_extension_decides(tmp_path):
     (tmp_path / "read.log").write_bytes(ROWS.tobytes())
     with pytest.raises(ReadoutError, match="give --format bin"):
         load_reads(tmp_path / "read.log")
+
+
+def test_a_container_does_not_pass_for_a_dump(tmp_path):
+    for name, content in {
+        "read.gz": gzip.compress(ROWS),
+        "read.bz2": bz2.compress(ROWS),
+        "read.xz": lzma.compress(ROWS),
+        "read.xls": b"\xd0\xcf\x11\xe0" + ROWS.tobytes(),
+        "read": b"PK\x03\x04" + ROWS.tobytes(),
+    }.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(ReadoutError, match="an archive or a spreadsheet"):
+            load_reads(tmp_path / name)
+        assert load_reads(tmp_path / name, format="bin").read(0) == content
 
 
 @pytest.mark.parametrize(("count", "length"), [(1, None), (1, 512), (3, 512)])
