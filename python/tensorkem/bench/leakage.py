@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import KEM, DeviceArray, _native
 from ..hazmat import PKE
@@ -13,8 +14,11 @@ from ..hazmat import PKE
 THRESHOLD = 4.5
 """Chance alone passes this |t| about once in 150,000 tests."""
 _VARIANTS = 16
+_ROUND = 50
 _FEWEST_SAMPLES = 200
 _KEPT = 0.9  # The slowest calls were interrupted, and would only drown a difference.
+
+Mask = NDArray[np.uint8]
 
 
 class Finding(NamedTuple):
@@ -31,24 +35,32 @@ class Finding(NamedTuple):
 
 
 def compare(
-    test: str, load: Callable[[int, int], object], call: Callable[[], object], seconds: float
+    test: str, load: Callable[[Mask, int], object], call: Callable[[], object], seconds: float
 ) -> Finding:
-    """`load(class, variant)` sets the inputs up, and only `call` is timed."""
+    """`load(mask, variant)` sets the inputs up, and only `call` is timed.
+
+    The class is the mask's one byte, 0 or 255, and stays in an array. Python branches on an
+    integer's value, and what that leaves in the processor shifts the next call by nanoseconds.
+    """
     random, deadline = np.random.default_rng(), time.monotonic() + seconds
-    samples: list[tuple[int, int]] = []
+    taken: list[int] = []
+    masks: list[Mask] = []
     gc.disable()
     try:
-        while len(samples) < _FEWEST_SAMPLES or time.monotonic() < deadline:
-            for group, variant in random.integers(0, [2, _VARIANTS], (50, 2)).tolist():
-                load(group, variant)
+        while len(taken) < _FEWEST_SAMPLES or time.monotonic() < deadline:
+            masks.append(255 * random.integers(0, 2, (_ROUND, 1), np.uint8))
+            variants = random.integers(0, _VARIANTS, _ROUND).tolist()
+            for mask, variant in zip(masks[-1], variants, strict=True):
+                load(mask, variant)
                 start = time.perf_counter_ns()
                 call()
-                samples.append((time.perf_counter_ns() - start, group))
+                taken.append(time.perf_counter_ns() - start)
     finally:
         gc.enable()
-    times, groups = np.array(samples[len(samples) // 10 :]).T
+    warm = len(taken) // 10
+    times, groups = np.array(taken[warm:]), np.ravel(masks)[warm:]
     kept = times <= np.quantile(times, _KEPT)
-    first, second = (times[kept & (groups == group)] * 1e-9 for group in (0, 1))
+    first, second = (times[kept & (groups == group)] * 1e-9 for group in (0, 255))
     error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
     t = (first.mean() - second.mean()) / error
     return Finding(test, len(times), float(t), float(np.median(times)) * 1e-9, THRESHOLD * error)
@@ -68,8 +80,7 @@ def examine(scheme: str, device: str, batch: int, seconds: float) -> Iterator[Fi
         buffer = place(inputs[0, :, 0].copy())
         view = buffer.view(False) if on_gpu else _native.view_buffer(buffer, False)
 
-        def load(group: int, variant: int) -> None:
-            mask = np.uint8(255 * group)
+        def load(mask: Mask, variant: int) -> None:
             chosen = inputs[variant, :, 0] & ~mask | inputs[variant, :, 1] & mask
             _native.copy(view, _native.view_buffer(chosen, False), 0)
 

@@ -6,10 +6,14 @@ from tensorkem.bench import leakage
 
 
 def test_a_planted_leak_is_found():
-    pause = [0.0]
+    masks = []
     finding = leakage.compare(
-        "planted", lambda group, _: pause.insert(0, group * 0.003), lambda: time.sleep(pause[0]), 0
+        "planted",
+        lambda mask, _: masks.append(mask),
+        lambda: time.sleep(masks[-1].any() * 0.003),
+        0,
     )
+    assert {mask.tobytes() for mask in masks} == {b"\x00", b"\xff"}
     assert finding.leaks
     assert 0 < finding.detectable_seconds < 0.003
 
